@@ -1,0 +1,33 @@
+"""What a backend does for node networks: run a scan."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasthgf._core import Scan
+from fasthgf.checks import Array
+
+
+class Table(NamedTuple):
+    """Series of rows, one after the other: series `s` is `rows[bounds[s]:bounds[s + 1]]`."""
+
+    rows: Array
+    bounds: NDArray[np.uintp]
+
+    @classmethod
+    def single(cls, rows: Array) -> "Table":
+        return cls(rows, np.array((0, len(rows)), dtype=np.uintp))
+
+
+class Backend(Protocol):
+    def run(
+        self, scan: Scan, parameters: Array, table: Table, series: NDArray[np.uintp] | None = None
+    ) -> tuple[Array, Array]:
+        """Run a job for each row of `parameters`, which is (jobs, scan.n_parameters).
+
+        Job `j` reads the series `series[j]`, by default `j` modulo the number of series. Returns
+        the results, (jobs, scan.n_results), and the emitted values, (jobs, rows of the longest
+        series, scan.n_emitted), which are NaN past the end of a series.
+        """
+        ...

@@ -1,0 +1,34 @@
+"""Runs scans in the extension, on every core."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasthgf._core import Scan
+from fasthgf.backends.interface import Table
+from fasthgf.checks import Array, require_memory
+from fasthgf.progress import Progress
+
+
+def run(
+    scan: Scan, parameters: Array, table: Table, series: NDArray[np.uintp] | None = None
+) -> tuple[Array, Array]:
+    """See `Backend.run`."""
+    dtype, jobs, n_series = np.dtype(scan.dtype), len(parameters), len(table.bounds) - 1
+    longest = len(table.rows) if n_series == 1 else int(np.diff(table.bounds).max())
+    require_memory(
+        jobs * (longest * scan.n_emitted + scan.n_results) * dtype.itemsize,
+        "Record fewer fields (record=, record_trajectories=False), or run it in parts.",
+    )
+    if series is None:
+        series = np.arange(jobs, dtype=np.uintp) % n_series if n_series > 1 else np.zeros(jobs, np.uintp)
+    results = np.empty((jobs, scan.n_results), dtype)
+    emitted = np.empty((jobs, longest, scan.n_emitted), dtype)
+    rows, parameters = _dense(table.rows, dtype), _dense(parameters, dtype)
+    with Progress("Filtering", jobs * len(rows) // n_series) as progress:
+        scan.run(rows, table.bounds, series, parameters, results, emitted, progress)
+    return results, emitted
+
+
+def _dense(array: Array, dtype: np.dtype) -> Array:
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.aligned else array.copy()

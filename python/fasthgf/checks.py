@@ -1,0 +1,110 @@
+"""Checks of arguments that every entry point shares."""
+
+import operator
+import sys
+from collections.abc import Collection
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+#: A NumPy array, a JAX array or a JAX tracer.
+Array = Any
+
+DTYPES = ("float64", "float32")
+_ALWAYS_FITS = 1 << 27
+
+
+def suggestion(name: object, known: Collection[str]) -> str:
+    """A sentence that offers the known name nearest to `name`, or lists them."""
+    by_lower_case = {option.lower(): option for option in known}
+    for nearest in get_close_matches(str(name).lower(), by_lower_case, n=1):
+        return f"Did you mean {by_lower_case[nearest]!r}?"
+    shown = ", ".join(map(repr, list(known)[:20]))
+    return f"Choose from {shown}{', ...' if len(known) > 20 else ''}."
+
+
+def one_of(argument: str, value: object, known: Collection[str]) -> str:
+    """Return `value` if it is among the known names."""
+    if not isinstance(value, str) or value not in known:
+        raise ValueError(f"Unknown {argument} {value!r}. {suggestion(value, known)}")
+    return value
+
+
+def dtype_name(dtype: Any) -> str:
+    """The name of a supported floating-point type."""
+    return dtype if dtype in DTYPES[:1] else one_of("dtype", np.dtype(dtype).name, DTYPES)
+
+
+def whole_number(argument: str, value: Any, minimum: int = 0) -> int:
+    """Return `value` as an int that is at least `minimum`."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{argument} must be a whole number, but is {value!r}.") from None
+    if number < minimum:
+        raise ValueError(f"{argument} must be at least {minimum}, but is {number}.")
+    return number
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether any value is, or holds, a JAX tracer. It never imports JAX."""
+    jax = sys.modules.get("jax")
+    return jax is not None and any(_holds(value, jax.core.Tracer) for value in values)
+
+
+def _holds(value: Any, kind: type) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return any(_holds(item, kind) for item in value if type(item) is not float)
+    return isinstance(value, kind)
+
+
+def namespace(*values: Any) -> Any:
+    """`jax.numpy` if any value is traced, else NumPy."""
+    return sys.modules["jax"].numpy if is_traced(*values) else np
+
+
+def numbers(argument: str, value: Any) -> Array:
+    """`value` as a float64 array with NaN for `None` and masked entries. Tracers stay tracers."""
+    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+        return value.astype(np.float64, copy=False)
+    if is_traced(value):
+        return sys.modules["jax"].numpy.asarray(value, dtype=float)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{argument} has rows of different lengths.") from None
+    if hasattr(value, "filled"):
+        array = np.where(np.ma.getmaskarray(value), np.nan if array.dtype.kind in "fiub" else None, array)
+    if array.dtype.kind in "fiub":
+        return array.astype(np.float64)
+    cells = np.asarray(value if isinstance(value, list | tuple) else array, dtype=object)
+    converted = np.empty(cells.shape)
+    for place, cell in np.ndenumerate(cells):
+        converted[place] = _number(cell, argument + (f", row {place[0]}," if place else ""))
+    return converted
+
+
+def _number(cell: Any, where: str) -> float:
+    if cell is None or type(cell).__name__ == "NAType":
+        return np.nan
+    if not isinstance(cell, str | bytes | complex):
+        try:
+            return float(cell)
+        except (TypeError, ValueError):
+            pass
+    raise ValueError(f"{where} holds {cell!r:.60}, which is not a number. Convert it to numbers first.")
+
+
+def require_memory(n_bytes: int, remedy: str) -> None:
+    """Refuse a result that would not fit in the memory that is free."""
+    if n_bytes > _ALWAYS_FITS:
+        import psutil
+
+        free = psutil.virtual_memory().available
+        if n_bytes > free:
+            raise MemoryError(
+                f"The result needs {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free. {remedy}"
+            )

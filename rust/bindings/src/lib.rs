@@ -1,0 +1,37 @@
+//! The extension module `fasthgf._core`: conversion and errors, no mathematics.
+
+mod call;
+mod program;
+mod scan;
+
+use fasthgf_core::exec::{self, Level};
+use pyo3::prelude::*;
+
+/// Bound the threads that fasthgf uses; 0 restores the default.
+#[pyfunction]
+fn set_num_threads(threads: usize) {
+    exec::set_num_threads(threads);
+}
+
+/// The number of threads that fasthgf uses.
+#[pyfunction]
+fn get_num_threads() -> usize {
+    exec::num_threads()
+}
+
+/// The instruction set in use: "avx512", "avx2" or "portable".
+#[pyfunction]
+fn simd_level() -> &'static str {
+    Level::current().into()
+}
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(simd_level, module)?)?;
+    module.add_class::<program::PyProgram>()?;
+    module.add_class::<scan::PyScan>()?;
+    Ok(())
+}

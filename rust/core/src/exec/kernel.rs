@@ -1,0 +1,93 @@
+//! A program bound to memory and a number of lanes, ready to run row after row.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+
+use super::aligned::Aligned;
+use super::interpreter::{self, Interpreter};
+use super::level::Level;
+use super::port::{Port, Stream};
+use crate::num::{Float, Program};
+
+/// The most vectors that a kernel interleaves.
+pub(super) const MAX_VECTORS: usize = 8;
+
+/// Longer programs are interpreted: their machine code would be slow to make and miss every cache.
+const MAX_NATIVE_OPS: usize = 400_000;
+
+/// How one program is run. All widths of it give the same bits.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Target {
+    level: Level,
+    /// The lanes in one vector.
+    pub vector: usize,
+    /// How many vectors to interleave, given enough jobs. A trial is one long chain of dependent
+    /// operations, so a single vector leaves the CPU waiting.
+    pub vectors: usize,
+}
+
+impl Target {
+    pub fn new<F: Float>(level: Level, program: &Program) -> Self {
+        assert!(level.is_available(), "this CPU lacks {level:?}");
+        let ops = program.ops().len();
+        let level = if ops > MAX_NATIVE_OPS { Level::Portable } else { level };
+        let (vector, vectors) = match level {
+            Level::Portable => (interpreter::LANES, 1),
+            Level::Avx2 => (32 / size_of::<F>(), 4),
+            Level::Avx512 => (64 / size_of::<F>(), 4),
+        };
+        let vectors = std::env::var("TUNE_K").map_or(vectors, |k| k.parse().unwrap());
+        Self { level, vector, vectors: if level == Level::Portable { 1 } else { vectors } }
+    }
+
+    /// No vectors means a single lane.
+    pub fn lanes(self, vectors: usize) -> usize {
+        (self.vector * vectors).max(1)
+    }
+}
+
+enum Engine {
+    Interpreted(Interpreter),
+    #[cfg(target_arch = "x86_64")]
+    Native(super::x86::Code),
+}
+
+pub(super) struct Kernel<F> {
+    engine: Engine,
+    float: PhantomData<F>,
+}
+
+impl<F: Float> Kernel<F> {
+    /// An output may share its port with an input: each row reads it before writing it.
+    pub fn new(program: &Program, inputs: &[Port], outputs: &[Port], target: Target, vectors: usize) -> Self {
+        assert_eq!(program.precision(), F::PRECISION, "a program runs in the precision it was recorded for");
+        assert_eq!((inputs.len(), outputs.len()), (program.inputs(), program.outputs().len()));
+        #[cfg(target_arch = "x86_64")]
+        if target.level != Level::Portable {
+            // Systems that forbid executable memory get the interpreter.
+            if let Ok(code) = super::x86::Code::new(program, inputs, outputs, target.level, vectors) {
+                return Self { engine: Engine::Native(code), float: PhantomData };
+            }
+        }
+        let engine = Engine::Interpreted(Interpreter::new(program, inputs, outputs, target.lanes(vectors)));
+        Self { engine, float: PhantomData }
+    }
+
+    /// Runs the program on `rows` rows, and leaves each stream at the row after them.
+    ///
+    /// # Safety
+    /// `frame` and each of the next `rows` rows of every stream must hold all that the kernel's
+    /// ports name, and nothing else may be using what the output ports name.
+    pub unsafe fn run(&self, frame: &mut [F], streams: &mut [Stream], rows: usize) {
+        thread_local! {
+            static SCRATCH: RefCell<Aligned> = RefCell::default();
+        }
+        SCRATCH.with_borrow_mut(|scratch| match &self.engine {
+            // SAFETY: the caller vouches for the frame and the streams.
+            Engine::Interpreted(interpreter) => unsafe { interpreter.run(frame, streams, rows, scratch) },
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: as above, and `Target::new` checked that the CPU has the instructions.
+            Engine::Native(code) => unsafe { code.run(frame.as_mut_ptr().cast(), streams, rows, scratch) },
+        });
+    }
+}

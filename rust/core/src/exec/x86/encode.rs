@@ -1,0 +1,220 @@
+//! Encodes the few vector instructions that kernels use, as VEX (AVX2) or EVEX (AVX-512).
+
+use super::instruction::Pairwise;
+use crate::exec::level::Level;
+use crate::num::{Binary, Compare, Precision, Unary};
+
+/// A vector register's number.
+pub(super) type Register = u8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Base {
+    Frame,
+    Constants,
+    Scratch,
+    Stream(usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Address {
+    pub base: Base,
+    pub offset: usize,
+    /// One value stands here, not a whole vector.
+    pub single: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Operand {
+    Register(Register),
+    Memory(Address),
+}
+
+/// Which operands of `result = fused(result, second, third)` are multiplied.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Product {
+    ResultByThird = 0x98,
+    ResultBySecond = 0xA8,
+    SecondByThird = 0xB8,
+}
+
+/// The implied prefix (none, 66, F3, F2), the opcode map (0F, 0F38, 0F3A) and the opcode.
+#[derive(Clone, Copy)]
+struct Opcode(u8, u8, u8);
+
+/// AVX2 has no mask registers, so its last vector register holds comparisons.
+const VEX_MASK: Register = 15;
+const EVEX_MASK: u8 = 1;
+
+pub(super) struct Assembler {
+    bytes: Vec<u8>,
+    evex: bool,
+    pub precision: Precision,
+    /// A single lane, repeated across a 16-byte register.
+    pub scalar: bool,
+    /// The stream whose row `rax` points at.
+    stream_in_rax: Option<usize>,
+}
+
+impl Assembler {
+    pub fn new(level: Level, precision: Precision, scalar: bool) -> Self {
+        Self { bytes: Vec::new(), evex: level == Level::Avx512, precision, scalar, stream_in_rax: None }
+    }
+
+    pub fn registers(&self) -> usize {
+        if self.evex { 32 } else { VEX_MASK as usize }
+    }
+
+    pub fn value_bytes(&self) -> usize {
+        self.precision.pick(4, 8)
+    }
+
+    pub fn vector_bytes(&self) -> usize {
+        match (self.scalar, self.evex) {
+            (true, _) => 16,
+            (false, false) => 32,
+            (false, true) => 64,
+        }
+    }
+
+    pub fn load(&mut self, result: Register, source: Operand) {
+        let opcode = match source {
+            Operand::Memory(Address { single: true, .. }) => Opcode(1, 2, self.precision.pick(0x58, 0x59)),
+            _ => self.packed(0x10),
+        };
+        self.encode(opcode, result, 0, source, 0);
+    }
+
+    pub fn store(&mut self, address: Address, source: Register) {
+        let opcode = if address.single { Opcode(self.precision.pick(2, 3), 1, 0x11) } else { self.packed(0x11) };
+        self.encode(opcode, source, 0, Operand::Memory(address), 0);
+    }
+
+    pub fn pairwise(&mut self, op: Pairwise, result: Register, a: Register, b: Operand) {
+        let opcode = match op {
+            Pairwise::Arithmetic(Binary::Add) => self.packed(0x58),
+            Pairwise::Arithmetic(Binary::Mul) => self.packed(0x59),
+            Pairwise::Arithmetic(Binary::Sub) => self.packed(0x5C),
+            Pairwise::Arithmetic(Binary::Div) => self.packed(0x5E),
+            Pairwise::Arithmetic(Binary::BitAnd) => self.packed(0x54),
+            Pairwise::Arithmetic(Binary::BitAdd) => Opcode(1, 1, self.precision.pick(0xFE, 0xD4)),
+            Pairwise::Xor => self.packed(0x57),
+            Pairwise::Min => self.packed(0x5D),
+            Pairwise::Max => self.packed(0x5F),
+        };
+        self.encode(opcode, result, a, b, 0);
+    }
+
+    pub fn unary(&mut self, op: Unary, result: Register, a: Register) {
+        let a = Operand::Register(a);
+        match op {
+            Unary::Sqrt => self.encode(self.packed(0x51), result, 0, a, 0),
+            Unary::Floor => {
+                self.encode(Opcode(1, 3, self.precision.pick(0x08, 0x09)), result, 0, a, 0);
+                self.bytes.push(0x09); // Round down, quietly.
+            }
+            Unary::ShiftLeft | Unary::ShiftRight => {
+                let direction = if op == Unary::ShiftLeft { 6 } else { 2 };
+                self.encode(Opcode(1, 1, self.precision.pick(0x72, 0x73)), direction, result, a, 0);
+                self.bytes.push(self.precision.mantissa_bits());
+            }
+            _ => unreachable!("{op:?} is expanded before it is encoded"),
+        }
+    }
+
+    pub fn fused(&mut self, product: Product, negate: (bool, bool), result: Register, second: Register, third: Operand) {
+        let (negate_product, negate_term) = negate;
+        let code = product as u8 + 4 * u8::from(negate_product) + 2 * u8::from(negate_term);
+        self.encode(Opcode(1, 2, code), result, second, third, 0);
+    }
+
+    /// Sets the mask that `blend` reads.
+    pub fn compare(&mut self, compare: Compare, left: Register, right: Operand) {
+        self.encode(self.packed(0xC2), if self.evex { EVEX_MASK } else { VEX_MASK }, left, right, 0);
+        self.bytes.push(match compare {
+            Compare::Eq => 0x00,
+            Compare::Lt => 0x11,
+            Compare::Le => 0x12,
+        });
+    }
+
+    pub fn blend(&mut self, result: Register, no: Register, yes: Operand) {
+        if self.evex {
+            self.encode(Opcode(1, 2, 0x65), result, no, yes, EVEX_MASK);
+        } else {
+            self.encode(Opcode(1, 3, self.precision.pick(0x4A, 0x4B)), result, no, yes, 0);
+            self.bytes.push(VEX_MASK << 4);
+        }
+    }
+
+    /// Ends the function: moves the streams on, and repeats everything so far once per row.
+    pub fn close_loop(mut self, streams: usize) -> Vec<u8> {
+        for stream in 0..streams {
+            self.with_displacement(&[0x48, 0x8B, 0x86], 16 * stream + 8); // mov rax, [rsi + stride]
+            self.with_displacement(&[0x48, 0x01, 0x86], 16 * stream); // add [rsi + row], rax
+        }
+        self.bytes.extend([0x48, 0xFF, 0xCA]); // dec rdx
+        self.with_displacement(&[0x0F, 0x85], (self.bytes.len() + 6).wrapping_neg()); // jnz start
+        self.bytes.extend([0xC5, 0xF8, 0x77, 0xC3]); // vzeroupper; ret
+        self.bytes
+    }
+
+    fn with_displacement(&mut self, head: &[u8], displacement: usize) {
+        let displacement = i32::try_from(displacement as isize).expect("kernels reach less than 2 GB");
+        self.bytes.extend(head);
+        self.bytes.extend(displacement.to_le_bytes());
+    }
+
+    /// The packed floating-point form of an opcode in the first map.
+    fn packed(&self, code: u8) -> Opcode {
+        Opcode(self.precision.pick(0, 1), 1, code)
+    }
+
+    /// The general register that holds a base; the System V arguments, and `rax`.
+    fn base_register(&mut self, base: Base) -> u8 {
+        match base {
+            Base::Frame => 7,
+            Base::Constants => 1,
+            Base::Scratch => 8,
+            Base::Stream(stream) => {
+                if self.stream_in_rax.replace(stream) != Some(stream) {
+                    self.with_displacement(&[0x48, 0x8B, 0x86], 16 * stream); // mov rax, [rsi + row]
+                }
+                0
+            }
+        }
+    }
+
+    fn encode(&mut self, Opcode(prefix, map, code): Opcode, first: u8, second: u8, third: Operand, mask: u8) {
+        let last = match third {
+            Operand::Register(register) => register,
+            Operand::Memory(address) => self.base_register(address.base),
+        };
+        let inverted = |number: u8, bit: u8| !number >> bit & 1;
+        let extensions = inverted(first, 3) << 7 | inverted(last, 4) << 6 | inverted(last, 3) << 5;
+        let operands = (!second & 15) << 3 | prefix;
+        let length = (self.vector_bytes() / 32) as u8;
+        let double = self.precision.pick(0, 0x80);
+        if self.evex {
+            let last_byte = length << 5 | inverted(second, 4) << 3 | mask;
+            self.bytes.extend([0x62, extensions | inverted(first, 4) << 4 | map, double | operands | 4, last_byte]);
+        } else {
+            // VEX states the width only for fused multiplications.
+            let double = if map == 2 && code >= Product::ResultByThird as u8 { double } else { 0 };
+            self.bytes.extend([0xC4, extensions | map, double | operands | length << 2]);
+        }
+        let fields = (first & 7) << 3 | last & 7;
+        let Operand::Memory(Address { offset, single, .. }) = third else {
+            return self.bytes.extend([code, 0xC0 | fields]);
+        };
+        // EVEX counts a one-byte displacement in operands.
+        let unit = match (self.evex, single) {
+            (false, _) => 1,
+            (true, true) => self.value_bytes(),
+            (true, false) => self.vector_bytes(),
+        };
+        match i8::try_from(offset / unit) {
+            Ok(short) if offset.is_multiple_of(unit) => self.bytes.extend([code, 0x40 | fields, short as u8]),
+            _ => self.with_displacement(&[code, 0x80 | fields], offset),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Compiles a program to x86-64 vector code: choose instructions, order them, give them
+//! registers, encode them.
+
+mod allocate;
+mod encode;
+mod instruction;
+mod schedule;
+
+use memmap2::{Mmap, MmapMut};
+
+use self::allocate::Allocator;
+use self::encode::Assembler;
+use super::aligned::Aligned;
+use super::level::Level;
+use super::port::{Port, Stream};
+use crate::num::Program;
+
+/// The arguments are the frame, the streams, the rows (at least one), the constants and the scratch.
+type Entry = unsafe extern "sysv64" fn(*mut u8, *mut Stream, usize, *const u8, *mut u8);
+
+pub(super) struct Code {
+    text: Mmap,
+    constants: Aligned,
+    scratch_bytes: usize,
+}
+
+impl Code {
+    /// No vectors means a single lane.
+    pub fn new(program: &Program, inputs: &[Port], outputs: &[Port], level: Level, vectors: usize) -> std::io::Result<Self> {
+        let program = program.expanded();
+        let (sources, instructions) = instruction::select(&program, inputs, outputs);
+        let instructions = schedule::reorder(instructions, sources.len(), vectors.max(1));
+        let mut assembler = Assembler::new(level, program.precision(), vectors == 0);
+        let (constants, scratch_bytes) = Allocator::emit(&mut assembler, &sources, &instructions, vectors.max(1));
+        let streams = inputs.iter().chain(outputs).map(|port| match *port {
+            Port::Frame(_) => 0,
+            Port::Lanes { stream, .. } | Port::Shared { stream, .. } => stream + 1,
+        });
+        let bytes = assembler.close_loop(streams.max().unwrap_or(0));
+        let mut text = MmapMut::map_anon(bytes.len())?;
+        text.copy_from_slice(&bytes);
+        Ok(Self { text: text.make_exec()?, constants, scratch_bytes })
+    }
+
+    /// # Safety
+    /// As for [`super::kernel::Kernel::run`], on a CPU that has the code's level.
+    pub unsafe fn run(&self, frame: *mut u8, streams: &mut [Stream], rows: usize, scratch: &mut Aligned) {
+        if rows > 0 {
+            let scratch = scratch.first::<u8>(self.scratch_bytes).as_mut_ptr();
+            // SAFETY: `text` is a whole function of this signature. Besides the caller's ports it
+            // touches only the constants and `scratch_bytes` of scratch.
+            unsafe {
+                let entry = std::mem::transmute::<*const u8, Entry>(self.text.as_ptr());
+                entry(frame, streams.as_mut_ptr(), rows, self.constants.as_ptr(), scratch);
+            }
+        }
+    }
+}

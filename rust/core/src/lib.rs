@@ -1,0 +1,14 @@
+//! Hierarchical Gaussian Filters and predictive-coding networks.
+//!
+//! Each equation is written once, generic over [`num::Real`]. Running it on [`num::Sym`] records a
+//! [`num::Program`], which [`exec`] compiles for the CPU at hand and Python replays on JAX.
+
+pub mod error;
+pub mod exec;
+pub mod filter;
+pub mod graph;
+pub mod num;
+pub mod response;
+pub mod rules;
+
+pub use error::{Error, Result};
