@@ -30,7 +30,12 @@ fn understand((name, arguments, value): Described) -> PyResult<Op> {
         (name, &[a]) => Op::Unary(parse("operation", name)?, [a]),
         (name, &[a, b]) => Op::Binary(parse("operation", name)?, [a, b]),
         (name, &[a, b, c, d]) => Op::Select(parse("operation", name)?, [a, b, c, d]),
-        _ => return Err(PyValueError::new_err(format!("{name:?} cannot take {} arguments", arguments.len()))),
+        _ => {
+            return Err(PyValueError::new_err(format!(
+                "{name:?} cannot take {} arguments",
+                arguments.len()
+            )));
+        }
     })
 }
 
@@ -97,7 +102,10 @@ impl PyProgram {
 
     fn __call__(&self, inputs: Vec<f64>) -> PyResult<Vec<f64>> {
         if inputs.len() != self.0.inputs() {
-            return Err(PyValueError::new_err(format!("the program takes {} inputs", self.0.inputs())));
+            return Err(PyValueError::new_err(format!(
+                "the program takes {} inputs",
+                self.0.inputs()
+            )));
         }
         Ok(self.0.eval(&inputs))
     }

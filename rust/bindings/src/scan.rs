@@ -50,8 +50,10 @@ struct Call<'py> {
 
 impl Call<'_> {
     fn run<F: Float + Element>(self, runner: &Runner<F>) -> PyResult<()> {
-        let (rows, parameters): (PyReadonlyArrayDyn<F>, PyReadonlyArrayDyn<F>) = (self.rows.extract()?, self.parameters.extract()?);
-        let (mut results, mut emitted): (PyReadwriteArrayDyn<F>, PyReadwriteArrayDyn<F>) = (self.results.extract()?, self.emitted.extract()?);
+        let (rows, parameters): (PyReadonlyArrayDyn<F>, PyReadonlyArrayDyn<F>) =
+            (self.rows.extract()?, self.parameters.extract()?);
+        let (mut results, mut emitted): (PyReadwriteArrayDyn<F>, PyReadwriteArrayDyn<F>) =
+            (self.results.extract()?, self.emitted.extract()?);
         let table = Table { values: rows.as_slice()?, bounds: self.bounds.as_slice()? };
         let jobs = Jobs {
             series: self.series.as_slice()?,
@@ -103,7 +105,10 @@ impl PyScan {
     /// The same scan, with its parameters computed by `map` from new ones.
     fn reparametrised(&self, map: &PyProgram) -> PyResult<Self> {
         if map.0.outputs().len() != self.scan.parameters() {
-            return Err(PyValueError::new_err(format!("the scan takes {} parameters", self.scan.parameters())));
+            return Err(PyValueError::new_err(format!(
+                "the scan takes {} parameters",
+                self.scan.parameters()
+            )));
         }
         Ok(self.scan.reparametrised(&map.0).into())
     }
@@ -111,7 +116,10 @@ impl PyScan {
     /// The scan whose results are followed by their derivatives in each of the `moving` parameters.
     fn differentiated(&self, py: Python<'_>, moving: Vec<usize>) -> PyResult<Self> {
         if moving.iter().any(|&parameter| parameter >= self.scan.parameters()) {
-            return Err(PyValueError::new_err(format!("the scan has {} parameters", self.scan.parameters())));
+            return Err(PyValueError::new_err(format!(
+                "the scan has {} parameters",
+                self.scan.parameters()
+            )));
         }
         Ok(py.detach(|| self.scan.differentiated(&moving)).into())
     }

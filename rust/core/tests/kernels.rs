@@ -20,11 +20,20 @@ fn apply<F: Float>(level: Level, function: fn(Sym) -> Sym, points: &[f64]) -> Ve
 }
 
 /// Errors are relative, but to no less than `floor`.
-fn assert_accurate(name: &str, ours: fn(Sym) -> Sym, truth: fn(f64) -> f64, point: fn(f64) -> f64, floor: f64) {
+fn assert_accurate(
+    name: &str,
+    ours: fn(Sym) -> Sym,
+    truth: fn(f64) -> f64,
+    point: fn(f64) -> f64,
+    floor: f64,
+) {
     let mut draw = uniform(1);
     let points: Vec<_> = (0..20_003).map(|_| f64::from(point(draw()) as f32)).collect();
     for level in Level::available() {
-        for (values, tolerance) in [(apply::<f64>(level, ours, &points), 1e-15), (apply::<f32>(level, ours, &points), 6e-7)] {
+        for (values, tolerance) in [
+            (apply::<f64>(level, ours, &points), 1e-15),
+            (apply::<f32>(level, ours, &points), 6e-7),
+        ] {
             for (&x, value) in points.iter().zip(values) {
                 let error = (value - truth(x)).abs() / truth(x).abs().max(floor);
                 assert!(error < tolerance, "{name}({x}) is off by {error:e} on {level:?}");
@@ -52,7 +61,10 @@ fn elementary_functions_match_libm() {
 
 #[test]
 fn wright_omega_solves_its_equation() {
-    let points: Vec<_> = (-7000..7000).map(|at| f64::from(at) / 100.0).chain((1..300).map(|at| 10f64.powi(at))).collect();
+    let points: Vec<_> = (-7000..7000)
+        .map(|at| f64::from(at) / 100.0)
+        .chain((1..300).map(|at| 10f64.powi(at)))
+        .collect();
     for level in Level::available() {
         for (x, w) in points.iter().zip(apply::<f64>(level, Real::wright_omega, &points)) {
             let residual = (w + libm::log(w) - x) / x.abs().max(1.0);
@@ -64,12 +76,19 @@ fn wright_omega_solves_its_equation() {
 #[test]
 fn limits_and_nan_are_kept() {
     let (inf, nan) = (f64::INFINITY, f64::NAN);
-    let same = |got: Vec<f64>, expected: &[f64]| assert_eq!(format!("{got:?}"), format!("{expected:?}"));
+    let same =
+        |got: Vec<f64>, expected: &[f64]| assert_eq!(format!("{got:?}"), format!("{expected:?}"));
     for level in Level::available() {
         for apply in [apply::<f32>, apply::<f64>] {
-            same(apply(level, Real::exp, &[0.0, -inf, inf, 1e4, -1e4, nan]), &[1.0, 0.0, inf, inf, 0.0, nan]);
+            same(
+                apply(level, Real::exp, &[0.0, -inf, inf, 1e4, -1e4, nan]),
+                &[1.0, 0.0, inf, inf, 0.0, nan],
+            );
             same(apply(level, Real::ln, &[1.0, 0.0, -1.0, inf, nan]), &[0.0, -inf, nan, inf, nan]);
-            same(apply(level, Real::ln_1p, &[0.0, -1.0, -2.0, inf, nan]), &[0.0, -inf, nan, inf, nan]);
+            same(
+                apply(level, Real::ln_1p, &[0.0, -1.0, -2.0, inf, nan]),
+                &[0.0, -inf, nan, inf, nan],
+            );
             same(apply(level, Real::tanh, &[0.0, -inf, inf, nan]), &[0.0, -1.0, 1.0, nan]);
             same(apply(level, Real::wright_omega, &[-inf, nan]), &[0.0, nan]);
             same(apply(level, |x| x.at_most(1.0).at_least(0.0), &[nan, 2.0]), &[nan, 1.0]);
@@ -103,20 +122,35 @@ fn random_formula<T: Real>(seed: u64, inputs: &[T], outputs: usize) -> Vec<T> {
 
 fn assert_formulas_agree<F: Float>() {
     let (scalars, reads, updated, outputs, length) = (3, 4, 30, 40, 107);
-    for (seed, level) in (0..30).flat_map(|seed| Level::available().into_iter().map(move |level| (seed, level))) {
-        let program = Program::record(F::PRECISION, scalars + reads + updated, |x| random_formula(seed, x, outputs));
+    for (seed, level) in
+        (0..30).flat_map(|seed| Level::available().into_iter().map(move |level| (seed, level)))
+    {
+        let program = Program::record(F::PRECISION, scalars + reads + updated, |x| {
+            random_formula(seed, x, outputs)
+        });
         let mut draw = uniform(seed + 100);
         let mut columns = |count: usize, length: usize| -> Vec<Vec<F>> {
-            (0..count).map(|_| (0..length).map(|_| F::narrow((draw() * 40.0).floor() / 8.0 - 2.0)).collect()).collect()
+            (0..count)
+                .map(|_| {
+                    (0..length).map(|_| F::narrow((draw() * 40.0).floor() / 8.0 - 2.0)).collect()
+                })
+                .collect()
         };
-        let (shared, read, before) = (columns(1, scalars).remove(0), columns(reads, length), columns(outputs, length));
+        let (shared, read, before) =
+            (columns(1, scalars).remove(0), columns(reads, length), columns(outputs, length));
         let mut written = before.clone();
         let mut writes: Vec<_> = written.iter_mut().map(Vec::as_mut_slice).collect();
-        Map::at_level(&program, scalars, updated, level).run(&shared, &read.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut writes);
+        Map::at_level(&program, scalars, updated, level).run(
+            &shared,
+            &read.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+            &mut writes,
+        );
         for at in 0..length {
             let elements = read.iter().chain(&before[..updated]).map(|column| column[at]);
-            let inputs: Vec<_> = shared.iter().copied().chain(elements).map(|x| Lanes([x])).collect();
-            let expected: Vec<_> = random_formula(seed, &inputs, outputs).iter().map(|value| value.0[0]).collect();
+            let inputs: Vec<_> =
+                shared.iter().copied().chain(elements).map(|x| Lanes([x])).collect();
+            let expected: Vec<_> =
+                random_formula(seed, &inputs, outputs).iter().map(|value| value.0[0]).collect();
             let got: Vec<_> = written.iter().map(|column| column[at]).collect();
             assert_eq!(got, expected, "seed {seed}, element {at}, {level:?}");
         }

@@ -25,11 +25,13 @@ impl Interpreter {
         for (id, op) in ops.iter().enumerate() {
             op.arguments().iter().for_each(|&argument| last_use[argument as usize] = id);
         }
-        let (constants, computed): (Vec<_>, Vec<_>) = (0..ops.len()).partition(|&id| matches!(ops[id], Op::Constant(_)));
+        let (constants, computed): (Vec<_>, Vec<_>) =
+            (0..ops.len()).partition(|&id| matches!(ops[id], Op::Constant(_)));
         for id in constants.iter().copied().chain(program.outputs().iter().map(|&id| id as usize)) {
             last_use[id] = usize::MAX;
         }
-        let (mut steps, mut register, mut free, mut registers) = (Vec::new(), vec![0; ops.len()], Vec::new(), 0);
+        let (mut steps, mut register, mut free, mut registers) =
+            (Vec::new(), vec![0; ops.len()], Vec::new(), 0);
         for &id in constants.iter().chain(&computed) {
             for &argument in ops[id].arguments() {
                 if last_use[argument as usize] == id {
@@ -56,7 +58,13 @@ impl Interpreter {
 
     /// # Safety
     /// As for [`super::kernel::Kernel::run`].
-    pub unsafe fn run<F: Float>(&self, frame: &mut [F], streams: &mut [Stream], rows: usize, scratch: &mut Aligned) {
+    pub unsafe fn run<F: Float>(
+        &self,
+        frame: &mut [F],
+        streams: &mut [Stream],
+        rows: usize,
+        scratch: &mut Aligned,
+    ) {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             if self.lanes.is_multiple_of(LANES) {
@@ -76,15 +84,21 @@ impl Interpreter {
         rows: usize,
         scratch: &mut Aligned,
     ) {
-        let registers: &mut [Lanes<F, N>] = bytemuck::cast_slice_mut(scratch.first::<F>(self.registers * N));
+        let registers: &mut [Lanes<F, N>] =
+            bytemuck::cast_slice_mut(scratch.first::<F>(self.registers * N));
         let frame = frame.as_mut_ptr();
         let mut skipped = 0;
         for _ in 0..rows {
             for first_lane in (0..self.lanes).step_by(N) {
                 let address = |port: Port| match port {
                     Port::Frame(index) => frame.wrapping_add(index * self.lanes + first_lane),
-                    Port::Lanes { stream, index } => streams[stream].row.cast::<F>().wrapping_add(index * self.lanes + first_lane),
-                    Port::Shared { stream, index } => streams[stream].row.cast::<F>().wrapping_add(index),
+                    Port::Lanes { stream, index } => streams[stream]
+                        .row
+                        .cast::<F>()
+                        .wrapping_add(index * self.lanes + first_lane),
+                    Port::Shared { stream, index } => {
+                        streams[stream].row.cast::<F>().wrapping_add(index)
+                    }
                 };
                 // SAFETY: the caller vouches for every port; lanes have the alignment of `F`.
                 let load = |index: u32| unsafe {
@@ -102,7 +116,9 @@ impl Interpreter {
                     unsafe { *address(port).cast() = registers[result as usize] };
                 }
             }
-            streams.iter_mut().for_each(|stream| stream.row = stream.row.wrapping_add(stream.stride));
+            streams
+                .iter_mut()
+                .for_each(|stream| stream.row = stream.row.wrapping_add(stream.stride));
         }
     }
 }

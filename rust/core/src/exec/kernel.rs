@@ -59,17 +59,29 @@ pub(super) struct Kernel<F> {
 
 impl<F: Float> Kernel<F> {
     /// An output may share its port with an input: each row reads it before writing it.
-    pub fn new(program: &Program, inputs: &[Port], outputs: &[Port], target: Target, vectors: usize) -> Self {
-        assert_eq!(program.precision(), F::PRECISION, "a program runs in the precision it was recorded for");
+    pub fn new(
+        program: &Program,
+        inputs: &[Port],
+        outputs: &[Port],
+        target: Target,
+        vectors: usize,
+    ) -> Self {
+        assert_eq!(
+            program.precision(),
+            F::PRECISION,
+            "a program runs in the precision it was recorded for"
+        );
         assert_eq!((inputs.len(), outputs.len()), (program.inputs(), program.outputs().len()));
         #[cfg(target_arch = "x86_64")]
         if target.level != Level::Portable {
             // Systems that forbid executable memory get the interpreter.
-            if let Ok(code) = super::x86::Code::new(program, inputs, outputs, target.level, vectors) {
+            if let Ok(code) = super::x86::Code::new(program, inputs, outputs, target.level, vectors)
+            {
                 return Self { engine: Engine::Native(code), float: PhantomData };
             }
         }
-        let engine = Engine::Interpreted(Interpreter::new(program, inputs, outputs, target.lanes(vectors)));
+        let engine =
+            Engine::Interpreted(Interpreter::new(program, inputs, outputs, target.lanes(vectors)));
         Self { engine, float: PhantomData }
     }
 
@@ -84,10 +96,14 @@ impl<F: Float> Kernel<F> {
         }
         SCRATCH.with_borrow_mut(|scratch| match &self.engine {
             // SAFETY: the caller vouches for the frame and the streams.
-            Engine::Interpreted(interpreter) => unsafe { interpreter.run(frame, streams, rows, scratch) },
+            Engine::Interpreted(interpreter) => unsafe {
+                interpreter.run(frame, streams, rows, scratch)
+            },
             #[cfg(target_arch = "x86_64")]
             // SAFETY: as above, and `Target::new` checked that the CPU has the instructions.
-            Engine::Native(code) => unsafe { code.run(frame.as_mut_ptr().cast(), streams, rows, scratch) },
+            Engine::Native(code) => unsafe {
+                code.run(frame.as_mut_ptr().cast(), streams, rows, scratch)
+            },
         });
     }
 }

@@ -16,7 +16,10 @@ pub enum Level {
 impl Level {
     /// The levels that this CPU has, slowest first.
     pub fn available() -> Vec<Self> {
-        [Self::Portable, Self::Avx2, Self::Avx512].into_iter().filter(|level| level.is_available()).collect()
+        [Self::Portable, Self::Avx2, Self::Avx512]
+            .into_iter()
+            .filter(|level| level.is_available())
+            .collect()
     }
 
     pub fn is_available(self) -> bool {
@@ -38,7 +41,8 @@ impl Level {
     /// The level that `FASTHGF_SIMD` names if the CPU has it, else the fastest.
     pub fn current() -> Self {
         static CURRENT: LazyLock<Level> = LazyLock::new(|| {
-            let asked = std::env::var("FASTHGF_SIMD").ok().and_then(|name| name.parse::<Level>().ok());
+            let asked =
+                std::env::var("FASTHGF_SIMD").ok().and_then(|name| name.parse::<Level>().ok());
             let fastest = || Level::available().pop().unwrap_or(Level::Portable);
             asked.filter(|level| level.is_available()).unwrap_or_else(fastest)
         });

@@ -47,9 +47,15 @@ impl<F: Float> Map<F> {
 
     /// The slices have one length. Multiples of 16 run fastest.
     pub fn run(&self, scalars: &[F], reads: &[&[F]], writes: &mut [&mut [F]]) {
-        assert_eq!((scalars.len(), reads.len(), writes.len()), (self.scalars, self.reads, self.body.outputs().len()));
+        assert_eq!(
+            (scalars.len(), reads.len(), writes.len()),
+            (self.scalars, self.reads, self.body.outputs().len())
+        );
         let length = writes.first().map_or(0, |slice| slice.len());
-        assert!(reads.iter().all(|slice| slice.len() == length) && writes.iter().all(|slice| slice.len() == length));
+        assert!(
+            reads.iter().all(|slice| slice.len() == length)
+                && writes.iter().all(|slice| slice.len() == length)
+        );
 
         let mut hoisted = vec![F::default(); self.hoisted];
         // SAFETY: the prelude reads `scalars` values and writes `hoisted` ones, in a single lane.
@@ -59,7 +65,10 @@ impl<F: Float> Map<F> {
         let mut done = 0;
         for vectors in [self.target.vectors, 1] {
             let rows = (length - done) / (vectors * vector);
-            let (reads, writes) = (reads.iter().map(|slice| &slice[done..]), writes.iter_mut().map(|slice| &mut slice[done..]));
+            let (reads, writes) = (
+                reads.iter().map(|slice| &slice[done..]),
+                writes.iter_mut().map(|slice| &mut slice[done..]),
+            );
             self.run_rows(vectors, rows, &hoisted, reads, writes);
             done += rows * vectors * vector;
         }
@@ -69,7 +78,13 @@ impl<F: Float> Map<F> {
                 padded.extend((done..done + vector).map(|at| slice[at.min(length - 1)]));
             }
             let (padded_reads, padded_writes) = padded.split_at_mut(reads.len() * vector);
-            self.run_rows(1, 1, &hoisted, padded_reads.chunks(vector), padded_writes.chunks_mut(vector));
+            self.run_rows(
+                1,
+                1,
+                &hoisted,
+                padded_reads.chunks(vector),
+                padded_writes.chunks_mut(vector),
+            );
             for (slice, padded) in writes.iter_mut().zip(padded_writes.chunks(vector)) {
                 slice[done..].copy_from_slice(&padded[..length - done]);
             }
@@ -101,8 +116,10 @@ impl<F: Float> Map<F> {
     fn compile(&self, vectors: usize) -> Kernel<F> {
         let slice = |at: usize| Port::Lanes { stream: 1 + at, index: 0 };
         let hoisted = (0..self.hoisted).map(|index| Port::Shared { stream: 0, index });
-        let inputs: Vec<_> = hoisted.chain((0..self.body.inputs() - self.hoisted).map(slice)).collect();
-        let outputs: Vec<_> = (0..self.body.outputs().len()).map(|at| slice(self.reads + at)).collect();
+        let inputs: Vec<_> =
+            hoisted.chain((0..self.body.inputs() - self.hoisted).map(slice)).collect();
+        let outputs: Vec<_> =
+            (0..self.body.outputs().len()).map(|at| slice(self.reads + at)).collect();
         Kernel::new(&self.body, &inputs, &outputs, self.target, vectors)
     }
 }

@@ -90,7 +90,9 @@ impl<F: Float> Runner<F> {
     /// Runs the jobs across the threads. `watch` counts a unit per job and row.
     pub fn run(&self, table: Table<F>, jobs: Jobs<F>, watch: &Watch) -> Result<()> {
         let (count, rows) = (jobs.series.len(), self.check(table, &jobs)?);
-        if count <= self.target.vector || rows.saturating_mul(self.body.ops().len()) < OPS_WORTH_A_THREAD {
+        if count <= self.target.vector
+            || rows.saturating_mul(self.body.ops().len()) < OPS_WORTH_A_THREAD
+        {
             return self.run_checked(table, jobs, watch);
         }
         // Several tasks a thread even out the load, if each still fills its lanes.
@@ -103,7 +105,8 @@ impl<F: Float> Runner<F> {
         let (results_each, emitted_each) = (results.len() / count, emitted.len() / count);
         let tasks = series.chunks(size).enumerate().map(|(task, series)| Jobs {
             series,
-            parameters: &parameters[task * size * self.scan.parameters()..][..series.len() * self.scan.parameters()],
+            parameters: &parameters[task * size * self.scan.parameters()..]
+                [..series.len() * self.scan.parameters()],
             results: results.split_off_mut(..series.len() * results_each).unwrap_or_default(),
             emitted: emitted.split_off_mut(..series.len() * emitted_each).unwrap_or_default(),
         });
@@ -120,9 +123,20 @@ impl<F: Float> Runner<F> {
     fn check(&self, table: Table<F>, jobs: &Jobs<F>) -> Result<usize> {
         let (scan, count) = (&self.scan, jobs.series.len());
         let end = table.bounds.last().and_then(|rows| rows.checked_mul(scan.columns()));
-        ensure!(table.bounds.is_sorted() && end == Some(table.values.len()), "the data must have {} columns", scan.columns());
-        ensure!(jobs.series.iter().all(|&series| series < table.bounds.len() - 1), "a job names a series that does not exist");
-        ensure!(jobs.parameters.len() == count * scan.parameters(), "each job takes {} parameters", scan.parameters());
+        ensure!(
+            table.bounds.is_sorted() && end == Some(table.values.len()),
+            "the data must have {} columns",
+            scan.columns()
+        );
+        ensure!(
+            jobs.series.iter().all(|&series| series < table.bounds.len() - 1),
+            "a job names a series that does not exist"
+        );
+        ensure!(
+            jobs.parameters.len() == count * scan.parameters(),
+            "each job takes {} parameters",
+            scan.parameters()
+        );
         let lengths = jobs.series.iter().map(|&series| table.rows(series).len());
         let emitted = lengths.clone().max().unwrap_or(0) * scan.emitted();
         ensure!(
@@ -139,13 +153,21 @@ impl<F: Float> Runner<F> {
         let blocks = order.len().div_ceil(self.lanes()).max(1);
         let size = order.len().div_ceil(blocks).max(1).next_multiple_of(self.target.vector);
         let mut workspace = Workspace::default();
-        order.chunks(size).try_for_each(|block| self.run_block(table, &mut jobs, block, &mut workspace, watch))
+        order
+            .chunks(size)
+            .try_for_each(|block| self.run_block(table, &mut jobs, block, &mut workspace, watch))
     }
 
     /// The frame holds the parameters, the state, the hoisted values and the results.
     fn frame_parts(&self) -> [Range<usize>; 4] {
         let mut end = 0;
-        [self.scan.parameters(), self.scan.state_size(), self.prelude.outputs().len(), self.scan.results()].map(|size| {
+        [
+            self.scan.parameters(),
+            self.scan.state_size(),
+            self.prelude.outputs().len(),
+            self.scan.results(),
+        ]
+        .map(|size| {
             end += size;
             end - size..end
         })
@@ -153,7 +175,9 @@ impl<F: Float> Runner<F> {
 
     fn kernels(&self, vectors: usize, shared: bool) -> (&Kernels<F>, &Kernel<F>) {
         let ports = || self.frame_parts().map(|part| part.map(Port::Frame).collect::<Vec<_>>());
-        let compile = |program, inputs: &[Port], outputs: &[Port]| Kernel::new(program, inputs, outputs, self.target, vectors);
+        let compile = |program, inputs: &[Port], outputs: &[Port]| {
+            Kernel::new(program, inputs, outputs, self.target, vectors)
+        };
         let kernels = self.kernels[vectors].get_or_init(|| {
             let [parameters, state, hoisted, results] = ports();
             Kernels {
@@ -169,7 +193,8 @@ impl<F: Float> Runner<F> {
                 true => Port::Shared { stream: ROWS, index },
                 false => Port::Lanes { stream: ROWS, index },
             });
-            let emitted = (0..self.scan.emitted()).map(|index| Port::Lanes { stream: EMITTED, index });
+            let emitted =
+                (0..self.scan.emitted()).map(|index| Port::Lanes { stream: EMITTED, index });
             let inputs: Vec<_> = hoisted.into_iter().chain(state.clone()).chain(row).collect();
             compile(&self.body, &inputs, &state.into_iter().chain(emitted).collect::<Vec<_>>())
         });
@@ -177,7 +202,14 @@ impl<F: Float> Runner<F> {
     }
 
     /// Runs the jobs in `block`, which are sorted by length, a lane each.
-    fn run_block(&self, table: Table<F>, jobs: &mut Jobs<F>, block: &[usize], workspace: &mut Workspace, watch: &Watch) -> Result<()> {
+    fn run_block(
+        &self,
+        table: Table<F>,
+        jobs: &mut Jobs<F>,
+        block: &[usize],
+        workspace: &mut Workspace,
+        watch: &Watch,
+    ) -> Result<()> {
         let vectors = if block.len() == 1 { 0 } else { block.len().div_ceil(self.target.vector) };
         let lanes = self.target.lanes(vectors);
         let (columns, width) = (self.scan.columns(), self.scan.emitted());
@@ -201,18 +233,23 @@ impl<F: Float> Runner<F> {
         }
 
         // Chunks keep the transposed rows in the cache, and the watch informed.
-        let chunk = ((1 << 17) / (self.body.ops().len() + 1)).clamp(1, if shared && width == 0 { 1024 } else { 128 });
+        let chunk = ((1 << 17) / (self.body.ops().len() + 1))
+            .clamp(1, if shared && width == 0 { 1024 } else { 128 });
         let (mut row, mut finished) = (0, 0);
         while finished < block.len() {
             let count = chunk.min(rows_in(finished).len() - row);
-            let rows_of = |lane: usize| &table.values[(rows_in(lane).start + row) * columns..][..count * columns];
+            let rows_of = |lane: usize| {
+                &table.values[(rows_in(lane).start + row) * columns..][..count * columns]
+            };
             let rows = if shared {
                 Stream::reading(rows_of(0), columns)
             } else {
                 let rows = workspace.rows.first::<F>(count * columns * lanes);
                 for lane in 0..lanes {
                     let values = rows_of(lane.max(finished));
-                    rows.chunks_exact_mut(lanes).zip(values).for_each(|(group, &value)| group[lane] = value);
+                    rows.chunks_exact_mut(lanes)
+                        .zip(values)
+                        .for_each(|(group, &value)| group[lane] = value);
                 }
                 Stream::reading(rows, columns * lanes)
             };
@@ -228,22 +265,28 @@ impl<F: Float> Runner<F> {
                 let emitted = workspace.emitted.first::<F>(count * width * lanes);
                 for lane in finished..block.len() {
                     let values = jobs.emitted[place(lane)..].iter_mut();
-                    values.zip(emitted.chunks_exact(lanes)).for_each(|(value, group)| *value = group[lane]);
+                    values
+                        .zip(emitted.chunks_exact(lanes))
+                        .for_each(|(value, group)| *value = group[lane]);
                 }
             }
             row += count;
             watch.advance((count * (block.len() - finished)) as u64)?;
 
-            let ended = (finished..block.len()).take_while(|&lane| rows_in(lane).len() == row).count();
+            let ended =
+                (finished..block.len()).take_while(|&lane| rows_in(lane).len() == row).count();
             if ended > 0 {
                 // SAFETY: as for `start`.
                 unsafe { kernels.finish.run(frame, &mut [], 1) };
             }
             for (lane, &job) in block.iter().enumerate().skip(finished).take(ended) {
-                for (result, slot) in jobs.results[job * results.len()..].iter_mut().zip(results.clone()) {
+                for (result, slot) in
+                    jobs.results[job * results.len()..].iter_mut().zip(results.clone())
+                {
                     *result = frame[slot * lanes + lane];
                 }
-                jobs.emitted[job * emitted_each..][row * width..emitted_each].fill(F::narrow(f64::NAN));
+                jobs.emitted[job * emitted_each..][row * width..emitted_each]
+                    .fill(F::narrow(f64::NAN));
             }
             finished += ended;
         }

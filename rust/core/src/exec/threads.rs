@@ -62,14 +62,17 @@ impl<'a> Watch<'a> {
 
     /// `report` receives the units done so far, and returns whether to go on.
     pub fn new(report: &'a (dyn Fn(u64) -> bool + Sync)) -> Self {
-        let reporter = Reporter { report, thread: thread::current().id(), last: Mutex::new(Instant::now()) };
+        let reporter =
+            Reporter { report, thread: thread::current().id(), last: Mutex::new(Instant::now()) };
         Self { reporter: Some(reporter), ..Self::default() }
     }
 
     /// Work calls this every millisecond or so, and stops on an error.
     pub fn advance(&self, units: u64) -> Result<()> {
         let done = self.done.fetch_add(units, Relaxed) + units;
-        if let Some(reporter) = self.reporter.as_ref().filter(|reporter| reporter.thread == thread::current().id()) {
+        if let Some(reporter) =
+            self.reporter.as_ref().filter(|reporter| reporter.thread == thread::current().id())
+        {
             let mut last = lock(&reporter.last);
             if last.elapsed() >= Self::PERIOD && !self.stopped.load(Relaxed) {
                 self.stopped.fetch_or(!(reporter.report)(done), Relaxed);

@@ -23,7 +23,11 @@ fn slope<T: Real>(op: Unary, x: T, y: T) -> T {
 
 impl Program {
     /// The outputs, and for each direction (a tangent per input) the outputs' tangents.
-    pub fn eval_with_tangents<T: Real>(&self, inputs: &[T], directions: &[Vec<T>]) -> (Vec<T>, Vec<Vec<T>>) {
+    pub fn eval_with_tangents<T: Real>(
+        &self,
+        inputs: &[T],
+        directions: &[Vec<T>],
+    ) -> (Vec<T>, Vec<Vec<T>>) {
         if directions.is_empty() {
             return (self.eval(inputs), Vec::new());
         }
@@ -39,13 +43,19 @@ impl Program {
                     Op::Input(index) => direction[index as usize],
                     Op::Constant(_) | Op::Binary(Binary::BitAnd | Binary::BitAdd, _) => 0.0.into(),
                     Op::Unary(op, [a]) => tangent(a) * slope(op, value(a), y),
-                    Op::Binary(op @ (Binary::Add | Binary::Sub), [a, b]) => tangent(a).binary(op, tangent(b)),
-                    Op::Binary(Binary::Mul, [a, b]) => tangent(a).mul_add(value(b), value(a) * tangent(b)),
+                    Op::Binary(op @ (Binary::Add | Binary::Sub), [a, b]) => {
+                        tangent(a).binary(op, tangent(b))
+                    }
+                    Op::Binary(Binary::Mul, [a, b]) => {
+                        tangent(a).mul_add(value(b), value(a) * tangent(b))
+                    }
                     Op::Binary(Binary::Div, [a, b]) => {
                         let inverse = value(b).recip();
                         (-(y * inverse)).mul_add(tangent(b), tangent(a) * inverse)
                     }
-                    Op::MulAdd([a, b, c]) => tangent(a).mul_add(value(b), value(a).mul_add(tangent(b), tangent(c))),
+                    Op::MulAdd([a, b, c]) => {
+                        tangent(a).mul_add(value(b), value(a).mul_add(tangent(b), tangent(c)))
+                    }
                     Op::Select(compare, [left, right, yes, no]) => {
                         let test = super::Test { compare, left: value(left), right: value(right) };
                         test.select(tangent(yes), tangent(no))

@@ -60,7 +60,9 @@ pub(crate) fn expand<T: Real>(op: Unary, x: T) -> T {
         Unary::Sin => half_turns(x, x.mul_add(FRAC_1_PI, 0.5).floor(), 0.0),
         Unary::Cos => half_turns(x, x.mul_add(FRAC_1_PI, 1.0).floor(), -0.5),
         Unary::WrightOmega => wright_omega(x),
-        Unary::Neg | Unary::Sqrt | Unary::Floor | Unary::ShiftLeft | Unary::ShiftRight => x.unary(op),
+        Unary::Neg | Unary::Sqrt | Unary::Floor | Unary::ShiftLeft | Unary::ShiftRight => {
+            x.unary(op)
+        }
     }
 }
 
@@ -93,10 +95,8 @@ fn reduce_exponent<T: Real>(x: T) -> (T, T) {
     let shifter = 1.5 * whole_numbers_from(precision) + exponent_bias(precision);
     let shifted = x.mul_add(LOG2_E, shifter);
     let n = shifted - shifter;
-    let (high, low) = precision.pick(
-        (0.693359375, -2.1219444005469057e-4),
-        (0.6931471803691238, 1.9082149292705877e-10),
-    );
+    let (high, low) = precision
+        .pick((0.693359375, -2.1219444005469057e-4), (0.6931471803691238, 1.9082149292705877e-10));
     (n.mul_add(-low, n.mul_add(-high, x)), shifted.unary(Unary::ShiftLeft))
 }
 
@@ -135,7 +135,10 @@ fn mantissa_and_exponent<T: Real>(x: T) -> (T, T) {
     let mantissa = bits.binary(Binary::BitAnd, mask.into());
     let whole = whole_numbers_from(precision);
     let exponent = bits.unary(Unary::ShiftRight).binary(Binary::BitAdd, whole.into());
-    (mantissa.binary(Binary::BitAdd, FRAC_1_SQRT_2.into()), exponent - (whole + exponent_bias(precision)))
+    (
+        mantissa.binary(Binary::BitAdd, FRAC_1_SQRT_2.into()),
+        exponent - (whole + exponent_bias(precision)),
+    )
 }
 
 #[inline(always)]

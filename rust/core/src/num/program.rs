@@ -18,9 +18,14 @@ pub struct Program {
 impl Program {
     /// Records what `body` computes from `inputs` symbols. The precision decides the overflow
     /// guards that equations put in.
-    pub fn record(precision: Precision, inputs: usize, body: impl FnOnce(&[Sym]) -> Vec<Sym>) -> Self {
+    pub fn record(
+        precision: Precision,
+        inputs: usize,
+        body: impl FnOnce(&[Sym]) -> Vec<Sym>,
+    ) -> Self {
         let (ops, outputs) = sym::record(precision, || {
-            let symbols: Vec<_> = (0..inputs as u32).map(|index| Sym::push(Op::Input(index))).collect();
+            let symbols: Vec<_> =
+                (0..inputs as u32).map(|index| Sym::push(Op::Input(index))).collect();
             body(&symbols)
         });
         let outputs: Vec<_> = outputs.iter().map(|symbol| symbol.0).collect();
@@ -28,13 +33,24 @@ impl Program {
     }
 
     /// Checks and simplifies operations that come from elsewhere.
-    pub fn new(precision: Precision, inputs: usize, ops: Vec<Op>, outputs: Vec<Id>) -> Result<Self> {
+    pub fn new(
+        precision: Precision,
+        inputs: usize,
+        ops: Vec<Op>,
+        outputs: Vec<Id>,
+    ) -> Result<Self> {
         for (id, op) in ops.iter().enumerate() {
             let ordered = op.arguments().iter().all(|&argument| (argument as usize) < id);
             let bound = !matches!(op, Op::Input(index) if *index as usize >= inputs);
-            ensure!(ordered && bound, "operation {id} of a program reads a value that does not exist");
+            ensure!(
+                ordered && bound,
+                "operation {id} of a program reads a value that does not exist"
+            );
         }
-        ensure!(outputs.iter().all(|&id| (id as usize) < ops.len()), "a program lacks one of its outputs");
+        ensure!(
+            outputs.iter().all(|&id| (id as usize) < ops.len()),
+            "a program lacks one of its outputs"
+        );
         let raw = Self { precision, inputs, ops, outputs };
         Ok(Self::record(precision, inputs, |symbols| raw.eval(symbols)))
     }
@@ -72,7 +88,11 @@ impl Program {
     }
 
     /// The result of every operation.
-    pub(super) fn values<T: Real>(&self, inputs: &[T], unary: impl Fn(T, super::Unary) -> T) -> Vec<T> {
+    pub(super) fn values<T: Real>(
+        &self,
+        inputs: &[T],
+        unary: impl Fn(T, super::Unary) -> T,
+    ) -> Vec<T> {
         assert_eq!(inputs.len(), self.inputs, "a program takes a value per input");
         let mut values: Vec<T> = Vec::with_capacity(self.ops.len());
         for &op in &self.ops {
@@ -98,7 +118,12 @@ impl Program {
 
     /// The part that computes `outputs`. Where `cut` gives an index, that input stands in for the
     /// operation.
-    pub(crate) fn extract(&self, inputs: usize, outputs: &[Id], cut: impl Fn(Id) -> Option<usize>) -> Self {
+    pub(crate) fn extract(
+        &self,
+        inputs: usize,
+        outputs: &[Id],
+        cut: impl Fn(Id) -> Option<usize>,
+    ) -> Self {
         let op_at = |id: usize| cut(id as Id).map_or(self.ops[id], |index| Op::Input(index as u32));
         let mut needed = vec![false; self.ops.len()];
         outputs.iter().for_each(|&id| needed[id as usize] = true);
@@ -117,7 +142,12 @@ impl Program {
     }
 
     /// The part that computes `outputs`, with input `i` moved to `position(i)`.
-    pub(crate) fn rewired(&self, inputs: usize, outputs: &[Id], position: impl Fn(usize) -> usize) -> Self {
+    pub(crate) fn rewired(
+        &self,
+        inputs: usize,
+        outputs: &[Id],
+        position: impl Fn(usize) -> usize,
+    ) -> Self {
         self.extract(inputs, outputs, |id| match self.ops[id as usize] {
             Op::Input(index) => Some(position(index as usize)),
             _ => None,
@@ -139,7 +169,9 @@ impl Program {
         }
         let inputs = hoisted.len() + self.inputs - fixed;
         let rest = self.extract(inputs, &self.outputs, |id| match self.ops[id as usize] {
-            Op::Input(index) if index as usize >= fixed => Some(hoisted.len() + index as usize - fixed),
+            Op::Input(index) if index as usize >= fixed => {
+                Some(hoisted.len() + index as usize - fixed)
+            }
             _ => position[id as usize],
         });
         (self.extract(fixed, &hoisted, |_| None), rest)

@@ -40,7 +40,9 @@ impl Scan {
             assert_eq!(next.state.len(), row - parameters, "a step keeps the size of the state");
             [next.state, next.emitted].concat()
         });
-        let finish = Program::record(precision, row, |inputs| finish(&inputs[..parameters], &inputs[parameters..]));
+        let finish = Program::record(precision, row, |inputs| {
+            finish(&inputs[..parameters], &inputs[parameters..])
+        });
         Self { start, step, finish }.pruned()
     }
 
@@ -100,10 +102,14 @@ impl Scan {
     /// parameters their derivatives in it.
     pub fn differentiated(&self, moving: &[usize]) -> Self {
         let size = self.state_size();
-        let reached: Vec<_> = moving.iter().map(|&parameter| self.state_reached_by(parameter)).collect();
+        let reached: Vec<_> =
+            moving.iter().map(|&parameter| self.state_reached_by(parameter)).collect();
         // The new state is the old one, then the tangents that are not always zero.
         let pack = |(values, tangents): (Vec<Sym>, Vec<Vec<Sym>>)| {
-            let carried = reached.iter().zip(&tangents).flat_map(|(reached, tangents)| reached.iter().map(|&at| tangents[at]));
+            let carried = reached
+                .iter()
+                .zip(&tangents)
+                .flat_map(|(reached, tangents)| reached.iter().map(|&at| tangents[at]));
             values[..size].iter().copied().chain(carried).collect::<Vec<_>>()
         };
         let run = |program: &Program, parameters: &[Sym], state: &[Sym], row: &[Sym]| {
@@ -125,7 +131,10 @@ impl Scan {
             self.parameters(),
             self.columns(),
             |parameters| pack(run(&self.start, parameters, &[], &[])),
-            |parameters, state, row| Stepped { state: pack(run(&self.step, parameters, state, row)), emitted: Vec::new() },
+            |parameters, state, row| Stepped {
+                state: pack(run(&self.step, parameters, state, row)),
+                emitted: Vec::new(),
+            },
             |parameters, state| {
                 let (values, tangents) = run(&self.finish, parameters, state, &[]);
                 [values, tangents.concat()].concat()
@@ -140,7 +149,11 @@ impl Scan {
         let mut spread = |program: &Program| {
             let depends = program.pick_outputs(&program.dependence(|input| marked[input]));
             let state = marked[self.parameters()..self.finish.inputs()].iter_mut();
-            state.zip(depends).filter(|(marked, depends)| *depends && !**marked).map(|(marked, _)| *marked = true).count()
+            state
+                .zip(depends)
+                .filter(|(marked, depends)| *depends && !**marked)
+                .map(|(marked, _)| *marked = true)
+                .count()
         };
         spread(&self.start);
         while spread(&self.step) > 0 {}
@@ -151,7 +164,9 @@ impl Scan {
     fn live_state(&self) -> Vec<usize> {
         let (next, emitted) = self.step.outputs().split_at(self.state_size());
         let entry = |op: &Op| match *op {
-            Op::Input(index) => (index as usize).checked_sub(self.parameters()).filter(|&at| at < next.len()),
+            Op::Input(index) => {
+                (index as usize).checked_sub(self.parameters()).filter(|&at| at < next.len())
+            }
             _ => None,
         };
         let (mut live, mut seen) = (vec![false; next.len()], vec![false; self.step.ops().len()]);

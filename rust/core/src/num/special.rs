@@ -55,7 +55,15 @@ fn shifted<T: Real>(x: T) -> (T, super::Test<T>, impl Iterator<Item = T>) {
 /// For positive `x`.
 pub fn ln_gamma<T: Real>(x: T) -> T {
     let (z, small, passed) = shifted(x);
-    let series = [1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0, 1.0 / 1188.0, -691.0 / 360360.0, 1.0 / 156.0];
+    let series = [
+        1.0 / 12.0,
+        -1.0 / 360.0,
+        1.0 / 1260.0,
+        -1.0 / 1680.0,
+        1.0 / 1188.0,
+        -691.0 / 360360.0,
+        1.0 / 156.0,
+    ];
     let tail = z.recip().mul_add(polynomial(z.recip().square(), series), LN_TAU / 2.0);
     let product = passed.fold(T::from(1.0), |product, value| product * value);
     (z - 0.5).mul_add(z.ln(), tail - z) - small.select(product.ln(), 0.0)
@@ -64,7 +72,15 @@ pub fn ln_gamma<T: Real>(x: T) -> T {
 /// For positive `x`.
 pub fn digamma<T: Real>(x: T) -> T {
     let (z, small, passed) = shifted(x);
-    let series = [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0, -691.0 / 32760.0, 1.0 / 12.0];
+    let series = [
+        1.0 / 12.0,
+        -1.0 / 120.0,
+        1.0 / 252.0,
+        -1.0 / 240.0,
+        1.0 / 132.0,
+        -691.0 / 32760.0,
+        1.0 / 12.0,
+    ];
     let inverse = z.recip();
     let tail = inverse * inverse.mul_add(polynomial(inverse.square(), series), 0.5);
     z.ln() - tail - small.select(super::sum(passed.map(Real::recip)), 0.0)

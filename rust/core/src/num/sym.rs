@@ -114,7 +114,9 @@ impl Tape {
             Op::Binary(Binary::Sub, [a, b]) => self.binary(Binary::Add, a, self.negated(b)?),
             Op::Binary(Binary::Div, [a, b]) if self.is(a, 0.0) || self.is(b, 1.0) => Some(a),
             Op::Binary(Binary::Div, [a, b]) => match self.op(b) {
-                Op::Binary(Binary::Div, [one, c]) if self.is(one, 1.0) => self.binary(Binary::Mul, a, c),
+                Op::Binary(Binary::Div, [one, c]) if self.is(one, 1.0) => {
+                    self.binary(Binary::Mul, a, c)
+                }
                 _ => None,
             },
             Op::MulAdd([a, b, c]) if self.is(c, 0.0) => self.binary(Binary::Mul, a, b),

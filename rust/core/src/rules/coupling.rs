@@ -60,10 +60,15 @@ pub struct Coupling(Program);
 
 impl Coupling {
     pub fn new(function: &Program) -> Result<Self> {
-        ensure!(function.inputs() == 1 && function.outputs().len() == 1, "a coupling function maps one number to one number");
+        ensure!(
+            function.inputs() == 1 && function.outputs().len() == 1,
+            "a coupling function maps one number to one number"
+        );
         let slope = function.derivative(0);
         let parts = [function, &slope, &slope.derivative(0)];
-        Ok(Self(Program::record(function.precision(), 1, |x| parts.map(|part| part.eval(x)[0]).to_vec())))
+        Ok(Self(Program::record(function.precision(), 1, |x| {
+            parts.map(|part| part.eval(x)[0]).to_vec()
+        })))
     }
 
     pub fn at<T: Real>(&self, x: T) -> Taylor<T> {

@@ -38,13 +38,21 @@ pub(super) struct Allocator<'a> {
 
 impl<'a> Allocator<'a> {
     /// Emits the instructions. Returns the constants that they read and the scratch that they need.
-    pub fn emit(assembler: &'a mut Assembler, sources: &'a [Source], instructions: &[Instruction], copies: usize) -> (Aligned, usize) {
+    pub fn emit(
+        assembler: &'a mut Assembler,
+        sources: &'a [Source],
+        instructions: &[Instruction],
+        copies: usize,
+    ) -> (Aligned, usize) {
         let mut allocator = Self {
             occupants: vec![None; assembler.registers()],
             assembler,
             sources,
             copies,
-            values: vec![Whereabouts { register: None, memory: None, next_use: NEVER }; sources.len() * copies],
+            values: vec![
+                Whereabouts { register: None, memory: None, next_use: NEVER };
+                sources.len() * copies
+            ],
             inputs: FxHashMap::default(),
             free_scratch: Vec::new(),
             scratch_bytes: 0,
@@ -60,23 +68,33 @@ impl<'a> Allocator<'a> {
     }
 
     fn value(&self, id: Id, copy: usize) -> Value {
-        let shared = matches!(self.sources[id as usize], Source::Constant(_) | Source::Port(Port::Shared { .. }));
+        let shared = matches!(
+            self.sources[id as usize],
+            Source::Constant(_) | Source::Port(Port::Shared { .. })
+        );
         id as usize * self.copies + if shared { 0 } else { copy }
     }
 
     fn address(&self, port: Port, copy: usize) -> Address {
         let (single, value_bytes) = (self.assembler.scalar, self.assembler.value_bytes());
         let bytes = if single { value_bytes } else { self.assembler.vector_bytes() };
-        let lanes = |base, index: usize| Address { base, offset: (index * self.copies + copy) * bytes, single };
+        let lanes = |base, index: usize| Address {
+            base,
+            offset: (index * self.copies + copy) * bytes,
+            single,
+        };
         match port {
             Port::Frame(index) => lanes(Base::Frame, index),
             Port::Lanes { stream, index } => lanes(Base::Stream(stream), index),
-            Port::Shared { stream, index } => Address { base: Base::Stream(stream), offset: index * value_bytes, single: true },
+            Port::Shared { stream, index } => {
+                Address { base: Base::Stream(stream), offset: index * value_bytes, single: true }
+            }
         }
     }
 
     fn place_sources(&mut self) -> Aligned {
-        let (mut constants, mut offset, bytes) = (Aligned::default(), 0, self.assembler.vector_bytes());
+        let (mut constants, mut offset, bytes) =
+            (Aligned::default(), 0, self.assembler.vector_bytes());
         for (id, &source) in self.sources.iter().enumerate() {
             match source {
                 Source::Constant(value) => {
@@ -85,12 +103,14 @@ impl<'a> Allocator<'a> {
                         Precision::Single => bytemuck::cast_slice_mut(vector).fill(value as f32),
                         Precision::Double => bytemuck::cast_slice_mut(vector).fill(value),
                     }
-                    self.values[id * self.copies].memory = Some(Address { base: Base::Constants, offset, single: false });
+                    self.values[id * self.copies].memory =
+                        Some(Address { base: Base::Constants, offset, single: false });
                     offset += bytes;
                 }
                 Source::Port(port) => {
                     for copy in 0..self.copies {
-                        let (value, address) = (self.value(id as Id, copy), self.address(port, copy));
+                        let (value, address) =
+                            (self.value(id as Id, copy), self.address(port, copy));
                         self.values[value].memory = Some(address);
                         self.inputs.insert(address, value);
                     }
@@ -105,7 +125,8 @@ impl<'a> Allocator<'a> {
     fn find_uses(&mut self, instructions: &[Instruction]) -> Vec<[usize; 4]> {
         let mut later_uses = vec![[NEVER; 4]; instructions.len() * self.copies];
         for (now, later_uses) in later_uses.iter_mut().enumerate().rev() {
-            let (arguments, copy) = (instructions[now / self.copies].arguments(), now % self.copies);
+            let (arguments, copy) =
+                (instructions[now / self.copies].arguments(), now % self.copies);
             for (later, &id) in later_uses.iter_mut().zip(arguments) {
                 *later = self.values[self.value(id, copy)].next_use;
             }
@@ -125,12 +146,16 @@ impl<'a> Allocator<'a> {
         let [a, b, c, d] = arguments;
         let uses = arguments.into_iter().zip(*later_uses).take(instruction.arguments().len());
         // A register whose value dies in this step can take the result.
-        let dying = |this: &Self| uses.clone().find_map(|(value, later)| this.values[value].register.filter(|_| later == NEVER));
+        let dying = |this: &Self| {
+            uses.clone()
+                .find_map(|(value, later)| this.values[value].register.filter(|_| later == NEVER))
+        };
         let result = |this: &mut Self| dying(this).unwrap_or_else(|| this.spare_register());
         let register = match instruction.action {
             Action::Pairwise(op) => {
                 let commutes = matches!(op, Pairwise::Arithmetic(op) if op.commutes());
-                let (a, b) = if commutes && self.values[a].register.is_none() { (b, a) } else { (a, b) };
+                let (a, b) =
+                    if commutes && self.values[a].register.is_none() { (b, a) } else { (a, b) };
                 let (a, b, result) = (self.register(a), self.operand(b), result(self));
                 self.assembler.pairwise(op, result, a, b);
                 Some(result)
@@ -147,7 +172,9 @@ impl<'a> Allocator<'a> {
                 self.assembler.blend(result, no, yes);
                 Some(result)
             }
-            Action::Fused { negate_product, negate_term } => Some(self.fused([a, b, c], later_uses, (negate_product, negate_term))),
+            Action::Fused { negate_product, negate_term } => {
+                Some(self.fused([a, b, c], later_uses, (negate_product, negate_term)))
+            }
             Action::Store(port) => {
                 self.store(self.address(port, copy), a);
                 None
@@ -165,10 +192,16 @@ impl<'a> Allocator<'a> {
     }
 
     /// The instruction overwrites one of its arguments: a dying one if possible, else a copy.
-    fn fused(&mut self, arguments: [Value; 3], later_uses: &[usize; 4], negate: (bool, bool)) -> Register {
+    fn fused(
+        &mut self,
+        arguments: [Value; 3],
+        later_uses: &[usize; 4],
+        negate: (bool, bool),
+    ) -> Register {
         let in_register = arguments.map(|value| self.values[value].register);
         let dying = (0..3).find(|&at| in_register[at].is_some() && later_uses[at] == NEVER);
-        let overwritten = dying.or_else(|| in_register.iter().position(Option::is_none)).unwrap_or(2);
+        let overwritten =
+            dying.or_else(|| in_register.iter().position(Option::is_none)).unwrap_or(2);
         let (mut second, mut third) = ((overwritten + 1) % 3, (overwritten + 2) % 3);
         if in_register[second].is_none() {
             (second, third) = (third, second);
@@ -190,7 +223,9 @@ impl<'a> Allocator<'a> {
 
     fn store(&mut self, address: Address, value: Value) {
         let source = self.register(value);
-        if let Some(input) = self.inputs.remove(&address).filter(|&input| self.values[input].next_use != NEVER) {
+        if let Some(input) =
+            self.inputs.remove(&address).filter(|&input| self.values[input].next_use != NEVER)
+        {
             self.register(input);
             self.values[input].memory = None;
         }
@@ -199,12 +234,17 @@ impl<'a> Allocator<'a> {
 
     fn location(&self, value: Value) -> Operand {
         let Whereabouts { register, memory, .. } = self.values[value];
-        register.map(Operand::Register).or(memory.map(Operand::Memory)).expect("a live value is somewhere")
+        register
+            .map(Operand::Register)
+            .or(memory.map(Operand::Memory))
+            .expect("a live value is somewhere")
     }
 
     fn operand(&mut self, value: Value) -> Operand {
         match self.location(value) {
-            Operand::Memory(Address { single: true, .. }) => Operand::Register(self.register(value)),
+            Operand::Memory(Address { single: true, .. }) => {
+                Operand::Register(self.register(value))
+            }
             operand => operand,
         }
     }
@@ -227,7 +267,9 @@ impl<'a> Allocator<'a> {
         if let Some(register) = self.values[value].register.take() {
             self.occupants[register as usize] = None;
         }
-        self.free_scratch.extend(self.values[value].memory.take().filter(|address| address.base == Base::Scratch));
+        self.free_scratch.extend(
+            self.values[value].memory.take().filter(|address| address.base == Base::Scratch),
+        );
     }
 
     /// Never takes the register of an argument of the current step, whose distance is zero.
@@ -240,7 +282,13 @@ impl<'a> Allocator<'a> {
             // A value that is in memory already needs no store.
             (next_use - self.now) * if memory.is_some() { 2 } else { 1 }
         };
-        let victim = self.occupants.iter().flatten().copied().max_by_key(merit).expect("every register is taken");
+        let victim = self
+            .occupants
+            .iter()
+            .flatten()
+            .copied()
+            .max_by_key(merit)
+            .expect("every register is taken");
         let register = self.values[victim].register.take().expect("the victim has a register");
         self.occupants[register as usize] = None;
         if self.values[victim].memory.is_none() {

@@ -57,7 +57,13 @@ pub(super) struct Assembler {
 
 impl Assembler {
     pub fn new(level: Level, precision: Precision, scalar: bool) -> Self {
-        Self { bytes: Vec::new(), evex: level == Level::Avx512, precision, scalar, stream_in_rax: None }
+        Self {
+            bytes: Vec::new(),
+            evex: level == Level::Avx512,
+            precision,
+            scalar,
+            stream_in_rax: None,
+        }
     }
 
     pub fn registers(&self) -> usize {
@@ -78,14 +84,20 @@ impl Assembler {
 
     pub fn load(&mut self, result: Register, source: Operand) {
         let opcode = match source {
-            Operand::Memory(Address { single: true, .. }) => Opcode(1, 2, self.precision.pick(0x58, 0x59)),
+            Operand::Memory(Address { single: true, .. }) => {
+                Opcode(1, 2, self.precision.pick(0x58, 0x59))
+            }
             _ => self.packed(0x10),
         };
         self.encode(opcode, result, 0, source, 0);
     }
 
     pub fn store(&mut self, address: Address, source: Register) {
-        let opcode = if address.single { Opcode(self.precision.pick(2, 3), 1, 0x11) } else { self.packed(0x11) };
+        let opcode = if address.single {
+            Opcode(self.precision.pick(2, 3), 1, 0x11)
+        } else {
+            self.packed(0x11)
+        };
         self.encode(opcode, source, 0, Operand::Memory(address), 0);
     }
 
@@ -121,7 +133,14 @@ impl Assembler {
         }
     }
 
-    pub fn fused(&mut self, product: Product, negate: (bool, bool), result: Register, second: Register, third: Operand) {
+    pub fn fused(
+        &mut self,
+        product: Product,
+        negate: (bool, bool),
+        result: Register,
+        second: Register,
+        third: Operand,
+    ) {
         let (negate_product, negate_term) = negate;
         let code = product as u8 + 4 * u8::from(negate_product) + 2 * u8::from(negate_term);
         self.encode(Opcode(1, 2, code), result, second, third, 0);
@@ -129,7 +148,13 @@ impl Assembler {
 
     /// Sets the mask that `blend` reads.
     pub fn compare(&mut self, compare: Compare, left: Register, right: Operand) {
-        self.encode(self.packed(0xC2), if self.evex { EVEX_MASK } else { VEX_MASK }, left, right, 0);
+        self.encode(
+            self.packed(0xC2),
+            if self.evex { EVEX_MASK } else { VEX_MASK },
+            left,
+            right,
+            0,
+        );
         self.bytes.push(match compare {
             Compare::Eq => 0x00,
             Compare::Lt => 0x11,
@@ -159,7 +184,8 @@ impl Assembler {
     }
 
     fn with_displacement(&mut self, head: &[u8], displacement: usize) {
-        let displacement = i32::try_from(displacement as isize).expect("kernels reach less than 2 GB");
+        let displacement =
+            i32::try_from(displacement as isize).expect("kernels reach less than 2 GB");
         self.bytes.extend(head);
         self.bytes.extend(displacement.to_le_bytes());
     }
@@ -184,7 +210,14 @@ impl Assembler {
         }
     }
 
-    fn encode(&mut self, Opcode(prefix, map, code): Opcode, first: u8, second: u8, third: Operand, mask: u8) {
+    fn encode(
+        &mut self,
+        Opcode(prefix, map, code): Opcode,
+        first: u8,
+        second: u8,
+        third: Operand,
+        mask: u8,
+    ) {
         let last = match third {
             Operand::Register(register) => register,
             Operand::Memory(address) => self.base_register(address.base),
@@ -196,7 +229,12 @@ impl Assembler {
         let double = self.precision.pick(0, 0x80);
         if self.evex {
             let last_byte = length << 5 | inverted(second, 4) << 3 | mask;
-            self.bytes.extend([0x62, extensions | inverted(first, 4) << 4 | map, double | operands | 4, last_byte]);
+            self.bytes.extend([
+                0x62,
+                extensions | inverted(first, 4) << 4 | map,
+                double | operands | 4,
+                last_byte,
+            ]);
         } else {
             // VEX states the width only for fused multiplications.
             let double = if map == 2 && code >= Product::ResultByThird as u8 { double } else { 0 };
@@ -213,7 +251,9 @@ impl Assembler {
             (true, false) => self.vector_bytes(),
         };
         match i8::try_from(offset / unit) {
-            Ok(short) if offset.is_multiple_of(unit) => self.bytes.extend([code, 0x40 | fields, short as u8]),
+            Ok(short) if offset.is_multiple_of(unit) => {
+                self.bytes.extend([code, 0x40 | fields, short as u8])
+            }
             _ => self.with_displacement(&[code, 0x80 | fields], offset),
         }
     }

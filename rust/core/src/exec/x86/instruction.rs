@@ -53,7 +53,11 @@ pub(super) enum Source {
 }
 
 /// The source of each value, and the instructions in program order, each store after its value.
-pub(super) fn select(program: &Program, inputs: &[Port], outputs: &[Port]) -> (Vec<Source>, Vec<Instruction>) {
+pub(super) fn select(
+    program: &Program,
+    inputs: &[Port],
+    outputs: &[Port],
+) -> (Vec<Source>, Vec<Instruction>) {
     let ops = program.ops();
     let sign_bit = ops.len() as Id;
     let source = |op: &Op| match *op {
@@ -83,8 +87,12 @@ pub(super) fn select(program: &Program, inputs: &[Port], outputs: &[Port]) -> (V
                 let [(a, minus_a), (b, minus_b), (c, negate_term)] = ids.map(unsigned);
                 new(Action::Fused { negate_product: minus_a != minus_b, negate_term }, &[a, b, c])
             }
-            Op::Select(Compare::Lt, [a, b, yes, no]) if (yes, no) == (a, b) => new(Action::Pairwise(Pairwise::Min), &[a, b]),
-            Op::Select(Compare::Lt, [a, b, yes, no]) if (yes, no) == (b, a) => new(Action::Pairwise(Pairwise::Max), &[b, a]),
+            Op::Select(Compare::Lt, [a, b, yes, no]) if (yes, no) == (a, b) => {
+                new(Action::Pairwise(Pairwise::Min), &[a, b])
+            }
+            Op::Select(Compare::Lt, [a, b, yes, no]) if (yes, no) == (b, a) => {
+                new(Action::Pairwise(Pairwise::Max), &[b, a])
+            }
             Op::Select(compare, ids) => new(Action::Select(compare), &ids),
         };
         instruction.arguments().iter().for_each(|&argument| needed[argument as usize] = true);
@@ -92,7 +100,8 @@ pub(super) fn select(program: &Program, inputs: &[Port], outputs: &[Port]) -> (V
     }
     instructions.reverse();
     let stores = outputs.iter().zip(program.outputs());
-    instructions.extend(stores.map(|(&port, &id)| Instruction::new(Action::Store(port), id, &[id])));
+    instructions
+        .extend(stores.map(|(&port, &id)| Instruction::new(Action::Store(port), id, &[id])));
     instructions.sort_by_key(|instruction| instruction.result);
     (sources, instructions)
 }

@@ -26,12 +26,19 @@ pub(super) struct Code {
 
 impl Code {
     /// No vectors means a single lane.
-    pub fn new(program: &Program, inputs: &[Port], outputs: &[Port], level: Level, vectors: usize) -> std::io::Result<Self> {
+    pub fn new(
+        program: &Program,
+        inputs: &[Port],
+        outputs: &[Port],
+        level: Level,
+        vectors: usize,
+    ) -> std::io::Result<Self> {
         let program = program.expanded();
         let (sources, instructions) = instruction::select(&program, inputs, outputs);
         let instructions = schedule::reorder(instructions, sources.len(), vectors.max(1));
         let mut assembler = Assembler::new(level, program.precision(), vectors == 0);
-        let (constants, scratch_bytes) = Allocator::emit(&mut assembler, &sources, &instructions, vectors.max(1));
+        let (constants, scratch_bytes) =
+            Allocator::emit(&mut assembler, &sources, &instructions, vectors.max(1));
         let streams = inputs.iter().chain(outputs).map(|port| match *port {
             Port::Frame(_) => 0,
             Port::Lanes { stream, .. } | Port::Shared { stream, .. } => stream + 1,
@@ -44,7 +51,13 @@ impl Code {
 
     /// # Safety
     /// As for [`super::kernel::Kernel::run`], on a CPU that has the code's level.
-    pub unsafe fn run(&self, frame: *mut u8, streams: &mut [Stream], rows: usize, scratch: &mut Aligned) {
+    pub unsafe fn run(
+        &self,
+        frame: *mut u8,
+        streams: &mut [Stream],
+        rows: usize,
+        scratch: &mut Aligned,
+    ) {
         if rows > 0 {
             let scratch = scratch.first::<u8>(self.scratch_bytes).as_mut_ptr();
             // SAFETY: `text` is a whole function of this signature. Besides the caller's ports it

@@ -23,7 +23,11 @@ fn latency_in_cycles(action: Action) -> usize {
 
 /// Simulates the CPU, always taking the ready instruction that stands first in the program. That
 /// keeps few values alive. Each instruction will be issued `copies` times.
-pub(super) fn reorder(instructions: Vec<Instruction>, values: usize, copies: usize) -> Vec<Instruction> {
+pub(super) fn reorder(
+    instructions: Vec<Instruction>,
+    values: usize,
+    copies: usize,
+) -> Vec<Instruction> {
     let slots: f64 = std::env::var("TUNE_S").map_or(SLOTS_PER_CYCLE as f64, |k| k.parse().unwrap());
     let mut computed = vec![false; values];
     let mut readers = vec![Vec::new(); values];
@@ -37,11 +41,14 @@ pub(super) fn reorder(instructions: Vec<Instruction>, values: usize, copies: usi
     }
 
     let mut earliest = vec![0; instructions.len()];
-    let mut ready: BinaryHeap<_> = (0..instructions.len()).filter(|&at| missing[at] == 0).map(Reverse).collect();
+    let mut ready: BinaryHeap<_> =
+        (0..instructions.len()).filter(|&at| missing[at] == 0).map(Reverse).collect();
     let mut waiting: BinaryHeap<Reverse<(usize, usize)>> = BinaryHeap::new();
     let (mut order, mut now) = (Vec::with_capacity(instructions.len()), 0);
     while order.len() < instructions.len() {
-        while let Some(&Reverse((time, at))) = waiting.peek().filter(|next| next.0.0 <= now || ready.is_empty()) {
+        while let Some(&Reverse((time, at))) =
+            waiting.peek().filter(|next| next.0.0 <= now || ready.is_empty())
+        {
             now = now.max(time);
             waiting.pop();
             ready.push(Reverse(at));

@@ -8,17 +8,26 @@ use super::{Gaussian, Prior};
 use crate::num::special::sigmoid_pair;
 use crate::num::{Real, sum};
 
-pub(super) fn unbounded<T: Real>(prior: Prior<T>, children: &[Child<T>], mean_field: bool) -> Gaussian<T> {
+pub(super) fn unbounded<T: Real>(
+    prior: Prior<T>,
+    children: &[Child<T>],
+    mean_field: bool,
+) -> Gaussian<T> {
     Energy { prior, children, matches_prediction: mean_field }.posterior(1)
 }
 
 /// Measures each error against the very variance that the child predicted, which removes the
 /// upward drift of the published update, and takes a second Newton step at the mode.
-pub(super) fn robust<T: Real>(prior: Prior<T>, children: &[Child<T>], mean_field: bool) -> Gaussian<T> {
+pub(super) fn robust<T: Real>(
+    prior: Prior<T>,
+    children: &[Child<T>],
+    mean_field: bool,
+) -> Gaussian<T> {
     let as_predicted = |child: &Child<T>| match mean_field {
         true => *child,
         false => Child {
-            log_step: (child.coupling.square() * 0.5).mul_add(prior.predicted.precision.recip(), child.log_step),
+            log_step: (child.coupling.square() * 0.5)
+                .mul_add(prior.predicted.precision.recip(), child.log_step),
             previous_variance: child.previous_variance + child.inherited_variance,
             inherited_variance: 0.0.into(),
             ..*child
@@ -54,7 +63,8 @@ impl<T: Real> Energy<'_, T> {
 
     fn at(&self, x: T) -> T {
         let Gaussian { mean, precision } = self.prior.belief();
-        (x - mean).square().mul_add(precision, sum(self.children.iter().map(|child| child.cost(x)))) * -0.5
+        (x - mean).square().mul_add(precision, sum(self.children.iter().map(|child| child.cost(x))))
+            * -0.5
     }
 
     fn fits(&self, x: T) -> Vec<Fit<T>> {
@@ -68,11 +78,16 @@ impl<T: Real> Energy<'_, T> {
     fn at_prior(&self) -> Gaussian<T> {
         let (belief, shift) = (self.prior.belief(), self.prior.shift());
         let fit = |child: &Child<T>| {
-            let step = if self.matches_prediction { child.predicted_step(shift) } else { child.step_at(belief.mean) };
+            let step = if self.matches_prediction {
+                child.predicted_step(shift)
+            } else {
+                child.step_at(belief.mean)
+            };
             Fit { weight: child.with_step(step).weight, error: child.predicted_at(shift).error }
         };
         let fits: Vec<_> = self.children.iter().map(fit).collect();
-        let precision = belief.precision + self.total(&fits, |child, fit| child.safe_curvature(fit.weight));
+        let precision =
+            belief.precision + self.total(&fits, |child, fit| child.safe_curvature(fit.weight));
         let slope = self.total(&fits, |child, fit| child.slope(fit.weight, fit.error));
         Gaussian { mean: slope.mul_add(precision.recip(), belief.mean), precision }
     }
@@ -86,10 +101,13 @@ impl<T: Real> Energy<'_, T> {
     fn own_mode(&self, child: &Child<T>) -> (T, Fit<T>) {
         let Gaussian { mean, precision } = self.prior.belief();
         let reach = Self::strength(child) * 0.5 * precision.recip();
-        let lambert = ((reach * child.squared_error).ln_positive() + (reach - child.log_step_at(mean))).wright_omega();
+        let lambert = ((reach * child.squared_error).ln_positive()
+            + (reach - child.log_step_at(mean)))
+        .wright_omega();
         // The squared error over the step variance at the mode, which spares an exponential.
         let ratio = lambert * (precision * (Self::strength(child).recip() * 2.0));
-        let weight = child.squared_error * ratio.mul_add(child.previous_variance, child.squared_error).recip();
+        let weight = child.squared_error
+            * ratio.mul_add(child.previous_variance, child.squared_error).recip();
         let mode = (ratio - 1.0).mul_add(child.coupling * 0.5 * precision.recip(), mean);
         (mode, Fit { weight, error: ratio.mul_add(weight, -1.0) })
     }
@@ -102,7 +120,10 @@ impl<T: Real> Energy<'_, T> {
         }
         let modes: Vec<_> = self.children.iter().map(|child| self.own_mode(child).0).collect();
         let score = |(child, &mode): (&Child<T>, &T)| {
-            child.heard.is_set().select(self.at(mode) + Self::strength(child).ln_positive(), T::precision().pick(-1e37, -1e307))
+            child.heard.is_set().select(
+                self.at(mode) + Self::strength(child).ln_positive(),
+                T::precision().pick(-1e37, -1e307),
+            )
         };
         let scores: Vec<_> = self.children.iter().zip(&modes).map(score).collect();
         let best = scores.iter().fold(scores[0], |best, &score| best.at_least(score));
@@ -113,12 +134,17 @@ impl<T: Real> Energy<'_, T> {
 
     fn newton_step(&self, x: T, fits: &[Fit<T>], fallback: Gaussian<T>) -> Gaussian<T> {
         let belief = self.prior.belief();
-        let exact = belief.precision + self.total(fits, |child, fit| child.curvature(fit.weight, fit.error));
-        let safe = belief.precision + self.total(fits, |child, fit| child.safe_curvature(fit.weight));
+        let exact = belief.precision
+            + self.total(fits, |child, fit| child.curvature(fit.weight, fit.error));
+        let safe =
+            belief.precision + self.total(fits, |child, fit| child.safe_curvature(fit.weight));
         let precision = exact.not_above(0.0).select(safe, exact);
         let pull = self.total(fits, |child, fit| child.slope(fit.weight, fit.error));
         let mean = (belief.mean - x).mul_add(belief.precision, pull).mul_add(precision.recip(), x);
         let usable = (mean + precision).is_finite();
-        Gaussian { mean: usable.select(mean, fallback.mean), precision: usable.select(precision, fallback.precision) }
+        Gaussian {
+            mean: usable.select(mean, fallback.mean),
+            precision: usable.select(precision, fallback.precision),
+        }
     }
 }

@@ -51,13 +51,21 @@ impl<T: Real> Prior<T> {
 }
 
 /// The posterior before it is capped or checked; see [`validated`].
-pub fn posterior<T: Real>(scheme: Scheme, mean_field: bool, prior: Prior<T>, children: &[Child<T>]) -> Gaussian<T> {
+pub fn posterior<T: Real>(
+    scheme: Scheme,
+    mean_field: bool,
+    prior: Prior<T>,
+    children: &[Child<T>],
+) -> Gaussian<T> {
     let alone = prior.belief();
     let Some(any_heard) = children.iter().map(|child| child.heard).reduce(Real::at_least) else {
         return alone;
     };
     // With no coupling, a child's terms vanish from every sum.
-    let mute = |child: &Child<T>| Child { coupling: child.heard.is_set().select(child.coupling, 0.0), ..*child };
+    let mute = |child: &Child<T>| Child {
+        coupling: child.heard.is_set().select(child.coupling, 0.0),
+        ..*child
+    };
     let children: Vec<_> = children.iter().map(mute).collect();
     let heard = match scheme {
         Scheme::Standard => standard(prior, &children),
@@ -72,19 +80,35 @@ pub fn posterior<T: Real>(scheme: Scheme, mean_field: bool, prior: Prior<T>, chi
 }
 
 /// Caps the precision. Where the parameters are invalid for the scheme, the belief becomes NaN.
-pub fn validated<T: Real>(scheme: Scheme, prior: Prior<T>, posterior: Gaussian<T>, cap: f64) -> Gaussian<T> {
+pub fn validated<T: Real>(
+    scheme: Scheme,
+    prior: Prior<T>,
+    posterior: Gaussian<T>,
+    cap: f64,
+) -> Gaussian<T> {
     let Gaussian { mean, precision } = posterior;
-    let lowest = if scheme == Scheme::Standard { precision } else { precision.at_most(prior.precision) };
+    let lowest =
+        if scheme == Scheme::Standard { precision } else { precision.at_most(prior.precision) };
     let valid = lowest.above(T::precision().pick(0.0, 1e-128));
-    Gaussian { mean: valid.select(mean, f64::NAN), precision: valid.select(precision.at_most(cap), f64::NAN) }
+    Gaussian {
+        mean: valid.select(mean, f64::NAN),
+        precision: valid.select(precision.at_most(cap), f64::NAN),
+    }
 }
 
 /// One Newton step from the prediction (Mathys et al. 2011).
 fn standard<T: Real>(prior: Prior<T>, children: &[Child<T>]) -> Gaussian<T> {
-    let curvature = children.iter().map(|child| child.curvature(child.effective_precision, child.volatility_error));
+    let curvature = children
+        .iter()
+        .map(|child| child.curvature(child.effective_precision, child.volatility_error));
     let precision = prior.precision + sum(curvature);
-    let pull = sum(children.iter().map(|child| child.slope(child.effective_precision, child.volatility_error)));
-    Gaussian { mean: (prior.value_error + pull).mul_add(precision.recip(), prior.predicted.mean), precision }
+    let pull = sum(children
+        .iter()
+        .map(|child| child.slope(child.effective_precision, child.volatility_error)));
+    Gaussian {
+        mean: (prior.value_error + pull).mul_add(precision.recip(), prior.predicted.mean),
+        precision,
+    }
 }
 
 /// The mean first, then the precision at that mean, which can only rise.
