@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasthgf._core import Scan
-from fasthgf.checks import Array
+from fasthgf.checks import Array, require_memory
 
 
 class Table(NamedTuple):
@@ -31,3 +31,14 @@ class Backend(Protocol):
         series, scan.n_emitted), which are NaN past the end of a series.
         """
         ...
+
+
+def allocate(scan: Scan, jobs: int, table: Table) -> tuple[Array, Array]:
+    """Room for what `Backend.run` returns, if there is enough memory."""
+    dtype = np.dtype(scan.dtype)
+    longest = len(table.rows) if len(table.bounds) == 2 else int(np.diff(table.bounds).max())
+    require_memory(
+        jobs * (longest * scan.n_emitted + scan.n_results) * dtype.itemsize,
+        "Record fewer fields (record=, record_trajectories=False), or run it in parts.",
+    )
+    return np.empty((jobs, scan.n_results), dtype), np.empty((jobs, longest, scan.n_emitted), dtype)

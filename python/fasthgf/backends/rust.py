@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasthgf._core import Scan
-from fasthgf.backends.interface import Table
-from fasthgf.checks import Array, require_memory
+from fasthgf.backends.interface import Table, allocate
+from fasthgf.checks import Array
 from fasthgf.progress import Progress
 
 
@@ -14,15 +14,9 @@ def run(
 ) -> tuple[Array, Array]:
     """See `Backend.run`."""
     dtype, jobs, n_series = np.dtype(scan.dtype), len(parameters), len(table.bounds) - 1
-    longest = len(table.rows) if n_series == 1 else int(np.diff(table.bounds).max())
-    require_memory(
-        jobs * (longest * scan.n_emitted + scan.n_results) * dtype.itemsize,
-        "Record fewer fields (record=, record_trajectories=False), or run it in parts.",
-    )
+    results, emitted = allocate(scan, jobs, table)
     if series is None:
         series = np.arange(jobs, dtype=np.uintp) % n_series if n_series > 1 else np.zeros(jobs, np.uintp)
-    results = np.empty((jobs, scan.n_results), dtype)
-    emitted = np.empty((jobs, longest, scan.n_emitted), dtype)
     rows, parameters = _dense(table.rows, dtype), _dense(parameters, dtype)
     with Progress("Filtering", jobs * len(rows) // n_series) as progress:
         scan.run(rows, table.bounds, series, parameters, results, emitted, progress)

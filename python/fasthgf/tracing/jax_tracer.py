@@ -23,10 +23,9 @@ _OWN_RULES = {"relu", "logaddexp", "xlogy", "xlog1py", "log_ndtr"}
 
 #: Primitives that only move cells, with the positions of their arguments that are indexes.
 _MOVES = {
-    **dict.fromkeys(
-        ["broadcast_in_dim", "concatenate", "pad", "reshape", "rev", "slice", "split", "squeeze", "stack", "tile", "transpose", "unstack"],
-        slice(0),
-    ),
+    **dict.fromkeys(["broadcast_in_dim", "concatenate", "pad", "reshape", "rev"], slice(0)),
+    **dict.fromkeys(["slice", "split", "squeeze", "stack", "tile"], slice(0)),
+    **dict.fromkeys(["transpose", "unstack"], slice(0)),
     "dynamic_slice": slice(1, None),
     "dynamic_update_slice": slice(2, None),
     "gather": slice(1, 2),

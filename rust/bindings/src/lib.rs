@@ -1,6 +1,7 @@
 //! The extension module `fasthgf._core`: conversion and errors, no mathematics.
 
 mod call;
+mod ffi;
 mod program;
 mod scan;
 
@@ -28,6 +29,8 @@ fn simd_level() -> &'static str {
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(ffi::ffi_handler, module)?)?;
+    module.add_function(wrap_pyfunction!(ffi::ffi_text, module)?)?;
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;

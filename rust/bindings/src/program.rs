@@ -10,7 +10,7 @@ use crate::call::{parse, raise};
 /// A name, the positions of the arguments, and the value of a constant or the index of an input.
 type Described = (String, Vec<Id>, f64);
 
-fn describe(op: &Op) -> Described {
+pub fn describe(op: &Op) -> Described {
     let (name, value) = match *op {
         Op::Input(index) => ("input", index.into()),
         Op::Constant(bits) => ("constant", f64::from_bits(bits)),
@@ -22,7 +22,7 @@ fn describe(op: &Op) -> Described {
     (name.to_owned(), op.arguments().to_vec(), value)
 }
 
-fn understand((name, arguments, value): Described) -> PyResult<Op> {
+pub fn understand((name, arguments, value): Described) -> PyResult<Op> {
     Ok(match (name.as_str(), arguments.as_slice()) {
         ("input", []) => Op::Input(value as u32),
         ("constant", []) => Op::Constant(value.to_bits()),

@@ -1,5 +1,6 @@
 //! Scans: what both backends run.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::OnceLock;
 
 use fasthgf_core::exec::{Jobs, Runner, Table};
@@ -8,20 +9,21 @@ use numpy::{Element, PyReadonlyArray1, PyReadonlyArrayDyn, PyReadwriteArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::call::watched;
+use crate::call::{raise, watched};
 use crate::program::PyProgram;
 
 /// A recurrence over rows of data.
 #[pyclass(name = "Scan", module = "fasthgf._core", frozen, weakref)]
 pub struct PyScan {
     pub scan: Scan,
+    hash: OnceLock<u64>,
     single: OnceLock<Runner<f32>>,
     double: OnceLock<Runner<f64>>,
 }
 
 impl From<Scan> for PyScan {
     fn from(scan: Scan) -> Self {
-        Self { scan, single: OnceLock::new(), double: OnceLock::new() }
+        Self { scan, hash: OnceLock::new(), single: OnceLock::new(), double: OnceLock::new() }
     }
 }
 
@@ -67,6 +69,27 @@ impl Call<'_> {
 
 #[pymethods]
 impl PyScan {
+    #[new]
+    fn new(start: &PyProgram, step: &PyProgram, finish: &PyProgram) -> PyResult<Self> {
+        Scan::new(&start.0, &step.0, &finish.0).map(Self::from).map_err(raise)
+    }
+
+    fn __getnewargs__(&self) -> (PyProgram, PyProgram, PyProgram) {
+        (self.start(), self.step(), self.finish())
+    }
+
+    fn __eq__(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.scan == other.scan
+    }
+
+    fn __hash__(&self) -> u64 {
+        *self.hash.get_or_init(|| {
+            let mut hasher = DefaultHasher::new();
+            self.scan.hash(&mut hasher);
+            hasher.finish()
+        })
+    }
+
     #[getter]
     fn dtype(&self) -> &'static str {
         self.scan.precision().into()

@@ -1,1 +1,73 @@
-"""Runs scans with JAX."""
+"""Runs scans with JAX, on its default device or spread over all the devices of that kind."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from numpy.typing import NDArray
+
+from fasthgf._core import Scan, get_num_threads
+from fasthgf.backends.interface import Table, allocate
+from fasthgf.backends.jax import loop
+from fasthgf.backends.jax.replay import precision
+from fasthgf.checks import Array, is_traced
+from fasthgf.jax_scopes import concretely
+from fasthgf.progress import Progress
+
+#: The jobs that a device takes at once. On a CPU, more would fall out of the cache.
+_CPU_JOBS, _ACCELERATOR_JOBS = 256, 1 << 16
+
+
+def run(
+    scan: Scan, parameters: Array, table: Table, series: NDArray[np.uintp] | None = None
+) -> tuple[Array, Array]:
+    """See `Backend.run`. Tracers give tracers, in JAX's precision; all else gives NumPy arrays."""
+    if series is None:
+        series = np.arange(len(parameters), dtype=np.uintp) % (len(table.bounds) - 1)
+    if is_traced(parameters, table.rows):
+        parameters = jnp.asarray(parameters, precision(scan.dtype))
+        return loop.run(scan, parameters, loop.Padded.of(table), series.astype(np.int32))
+    table = table._replace(rows=np.asarray(table.rows, scan.dtype))
+    return _run_in_blocks(scan, np.asarray(parameters, scan.dtype), table, series.astype(np.int32))
+
+
+def _run_in_blocks(
+    scan: Scan, parameters: Array, table: Table, series: NDArray[np.int32]
+) -> tuple[Array, Array]:
+    jobs = len(parameters)
+    results, emitted = allocate(scan, jobs, table)
+    if jobs == 0:
+        return results, emitted
+    chosen = jax.config.jax_default_device
+    devices = jax.local_devices(backend=chosen) if isinstance(chosen, str | None) else [chosen]
+    devices = devices[:jobs]
+    on_cpu = devices[0].platform == "cpu"
+    blocks = math.ceil(jobs / (len(devices) * (_CPU_JOBS if on_cpu else _ACCELERATOR_JOBS)))
+    size = math.ceil(jobs / (blocks * len(devices))) * len(devices)
+    mesh = Mesh(np.array(devices), "jobs")
+    split, shared = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in (["jobs"], []))
+    with concretely():
+        data = jax.device_put(loop.Padded.of(table), shared)
+
+    def run_block(first: int) -> int:
+        # The last block repeats its last job, so that one compiled shape serves all.
+        block, end = np.minimum(np.arange(first, first + size), jobs - 1), min(first + size, jobs)
+        with concretely():
+            own_parameters, own_series = jax.device_put((parameters[block], series[block]), split)
+            answers = loop.run(scan, own_parameters, data, own_series)
+        for whole, part in zip((results, emitted), answers, strict=True):
+            whole[first:end] = np.asarray(part)[: end - first]
+        return end
+
+    if size >= jobs:
+        run_block(0)
+        return results, emitted
+    # XLA runs a loop on one core, so a single CPU device is kept busy from several threads.
+    threads = get_num_threads() if on_cpu and len(devices) == 1 else 1
+    with ThreadPoolExecutor(threads) as pool, Progress("Filtering", jobs, "set") as progress:
+        for done in pool.map(run_block, range(0, jobs, size)):
+            progress(done)
+    return results, emitted

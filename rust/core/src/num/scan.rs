@@ -4,6 +4,7 @@ use super::derivative::unit;
 use super::op::{Id, Op, Precision};
 use super::program::Program;
 use super::sym::Sym;
+use crate::{Result, ensure};
 
 /// What one step gives: the next state, and the values to record for this row.
 pub struct Stepped {
@@ -44,6 +45,19 @@ impl Scan {
             finish(&inputs[..parameters], &inputs[parameters..])
         });
         Self { start, step, finish }.pruned()
+    }
+
+    /// Checks and joins programs that come from elsewhere.
+    pub fn new(start: &Program, step: &Program, finish: &Program) -> Result<Self> {
+        let size = start.outputs().len();
+        ensure!(
+            finish.inputs() == start.inputs() + size
+                && step.inputs() >= finish.inputs()
+                && step.outputs().len() >= size
+                && [start, finish].iter().all(|part| part.precision() == step.precision()),
+            "the programs of a scan must agree on the parameters, the state and the precision"
+        );
+        Ok(Self { start: start.clone(), step: step.clone(), finish: finish.clone() }.pruned())
     }
 
     pub fn start(&self) -> &Program {
