@@ -14,6 +14,8 @@ from fasthgf._core import Program
 from fasthgf.backends.jax.linear import linearised, single_operation
 from fasthgf.checks import Array
 
+Operations = dict[str, Callable[..., Array]]
+
 
 def precision(dtype: str = "float64") -> str:
     """The type that JAX computes in when asked for `dtype`: float32 unless x64 is on."""
@@ -36,12 +38,14 @@ def evaluate(program: Program, inputs: Sequence[Array]) -> list[Array]:
 
 @lru_cache(maxsize=512)
 def _differentiable(program: Program, dtype: str) -> Callable[..., list[Array]]:
-    function = jax.custom_jvp(lambda *inputs: _values(program, dtype, inputs))
+    function = jax.custom_jvp(lambda *inputs: _values(program, dtype, inputs, _OPERATIONS))
     function.defjvp(partial(_with_tangents, program), symbolic_zeros=True)
     return function
 
 
-def _values(program: Program, dtype: str, inputs: Sequence[Array]) -> list[Array]:
+def _values(
+    program: Program, dtype: str, inputs: Sequence[Array], operations: Operations
+) -> list[Array]:
     values: list[Array] = []
     with np.errstate(over="ignore"):
         for name, arguments, value in program.ops:
@@ -50,7 +54,7 @@ def _values(program: Program, dtype: str, inputs: Sequence[Array]) -> list[Array
             elif name == "constant":
                 values.append(np.array(value, dtype))
             else:
-                values.append(_OPERATIONS[name](*(values[at] for at in arguments)))
+                values.append(operations[name](*(values[at] for at in arguments)))
     return [jnp.asarray(values[at]) for at in program.outputs]
 
 
@@ -103,13 +107,19 @@ def _on_bits(operation: Callable[..., Array]) -> Callable[..., Array]:
     return apply
 
 
+def _subtract_as_written(a: Array, b: Array) -> Array:
+    """XLA would cancel `(x + c) - c`, which is how Rust rounds."""
+    return lax.sub(_where(lax.eq(a, a), a, b) if isinstance(b, np.ndarray) and b > 1e6 else a, b)
+
+
 @cache
 def _expanded(name: str) -> Callable[[Array], Array]:
     """An operation computed as Rust does it, in arithmetic that XLA can vectorise."""
 
     @jax.custom_jvp
     def function(x: Array) -> Array:
-        return _values(single_operation(name, x.dtype.name).expanded(), x.dtype.name, [x])[0]
+        program = single_operation(name, x.dtype.name).expanded()
+        return _values(program, x.dtype.name, [x], {**_OPERATIONS, "sub": _subtract_as_written})[0]
 
     @function.defjvp
     def _(inputs: Any, directions: Any) -> tuple[Array, Array]:
@@ -119,7 +129,7 @@ def _expanded(name: str) -> Callable[[Array], Array]:
     return jax.jit(function, inline=True)
 
 
-_OPERATIONS: dict[str, Callable[..., Array]] = {
+_OPERATIONS: Operations = {
     "neg": lax.neg,
     "sqrt": lax.sqrt,
     "floor": lax.floor,
