@@ -146,3 +146,11 @@ assert len(used) == 3
     subprocess.run(
         [sys.executable, "-c", script], cwd=Path(__file__).parent, env=environment, check=True
     )
+
+
+def test_long_run_in_stretches():
+    arguments = learner(emits=2), np.array([[0.3, 0.1]]), Table.single(RNG.normal(size=(50_002, 1)))
+    for ours, expected in zip(
+        load("jax").run(*arguments), load("rust").run(*arguments), strict=True
+    ):
+        np.testing.assert_allclose(ours, expected, rtol=1e-12, atol=1e-14, strict=True)

@@ -4,7 +4,6 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 from fasthgf._core import Scan, get_num_threads
 from fasthgf.backends.interface import Table, allocate
 from fasthgf.backends.jax import loop
-from fasthgf.backends.jax.replay import precision
 from fasthgf.checks import Array, is_traced
 from fasthgf.jax_scopes import concretely
 from fasthgf.progress import Progress
@@ -28,8 +26,8 @@ def run(
     if series is None:
         series = np.arange(len(parameters), dtype=np.uintp) % (len(table.bounds) - 1)
     if is_traced(parameters, table.rows):
-        parameters = jnp.asarray(parameters, precision(scan.dtype))
-        return loop.run(scan, parameters, loop.Padded.of(table), series.astype(np.int32))
+        fixed, series = loop.by_job(parameters, series.astype(np.int32))
+        return loop.run(scan, fixed, loop.Padded.of(table), series)
     table = table._replace(rows=np.asarray(table.rows, scan.dtype))
     return _run_in_blocks(scan, np.asarray(parameters, scan.dtype), table, series.astype(np.int32))
 
@@ -56,8 +54,9 @@ def _run_in_blocks(
         # The last block repeats its last job, so that one compiled shape serves all.
         block, end = np.minimum(np.arange(first, first + size), jobs - 1), min(first + size, jobs)
         with concretely():
-            own_parameters, own_series = jax.device_put((parameters[block], series[block]), split)
-            answers = loop.run(scan, own_parameters, data, own_series)
+            own = loop.by_job(parameters[block], series[block])
+            fixed, own_series = jax.device_put(own, split) if len(devices) > 1 else own
+            answers = loop.run(scan, fixed, data, own_series)
         for whole, part in zip((results, emitted), answers, strict=True):
             whole[first:end] = np.asarray(part)[: end - first]
         return end
