@@ -2,6 +2,7 @@
 
 import operator
 import sys
+import warnings
 from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Any
@@ -108,3 +109,11 @@ def require_memory(n_bytes: int, remedy: str) -> None:
             raise MemoryError(
                 f"The result needs {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free. {remedy}"
             )
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line of the user's code that led here."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

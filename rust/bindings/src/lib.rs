@@ -2,7 +2,10 @@
 
 mod call;
 mod ffi;
+mod graph;
+mod kind;
 mod program;
+mod response;
 mod scan;
 
 use fasthgf_core::exec::{self, Level};
@@ -34,6 +37,9 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
+    module.add_class::<graph::PyGraph>()?;
+    module.add_class::<kind::PyKind>()?;
+    module.add_class::<response::PyResponse>()?;
     module.add_class::<program::PyProgram>()?;
     module.add_class::<scan::PyScan>()?;
     Ok(())

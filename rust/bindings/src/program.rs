@@ -4,6 +4,7 @@ use fasthgf_core::num::{Id, Op, Precision, Program, Sym, special};
 use fasthgf_core::rules::coupling::NamedCoupling;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use strum::VariantNames;
 
 use crate::call::{parse, raise};
 
@@ -64,6 +65,20 @@ impl PyProgram {
             _ => return Ok(Self(parse::<NamedCoupling>("function", name)?.program(precision))),
         };
         Ok(Self(Program::record(precision, 1, |x| vec![function(x[0])])))
+    }
+
+    /// The program that returns the given ones of its inputs.
+    #[staticmethod]
+    fn selection(dtype: &str, n_inputs: usize, chosen: Vec<u32>) -> PyResult<Self> {
+        let outputs = (0..chosen.len() as Id).collect();
+        let ops = chosen.into_iter().map(Op::Input).collect();
+        Program::new(parse("dtype", dtype)?, n_inputs, ops, outputs).map(Self).map_err(raise)
+    }
+
+    /// The names of the coupling functions.
+    #[staticmethod]
+    fn coupling_names() -> Vec<&'static str> {
+        NamedCoupling::VARIANTS.to_vec()
     }
 
     fn __getnewargs__(&self) -> (&'static str, usize, Vec<Described>, Vec<Id>) {

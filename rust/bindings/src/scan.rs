@@ -136,6 +136,12 @@ impl PyScan {
         Ok(self.scan.reparametrised(&map.0).into())
     }
 
+    /// The scan that emits each distinct value once, and where it emits each of this one's.
+    fn without_repeats(&self) -> (Self, Vec<usize>) {
+        let (scan, columns) = self.scan.without_repeats();
+        (scan.into(), columns)
+    }
+
     /// The scan whose results are followed by their derivatives in each of the `moving` parameters.
     fn differentiated(&self, py: Python<'_>, moving: Vec<usize>) -> PyResult<Self> {
         if moving.iter().any(|&parameter| parameter >= self.scan.parameters()) {

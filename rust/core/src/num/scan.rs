@@ -1,5 +1,7 @@
 //! A recurrence over rows of data, as three programs. It is all that a backend needs to run.
 
+use rustc_hash::FxHashMap;
+
 use super::derivative::unit;
 use super::op::{Id, Op, Precision};
 use super::program::Program;
@@ -110,6 +112,21 @@ impl Scan {
             },
             |parameters, state| self.finish.eval(&[&map.eval(parameters), state].concat()),
         )
+    }
+
+    /// The scan that emits each distinct value once, and where it emits each of this one's.
+    pub fn without_repeats(&self) -> (Self, Vec<usize>) {
+        let (state, emitted) = self.step.outputs().split_at(self.state_size());
+        let (mut outputs, mut column_of) = (state.to_vec(), FxHashMap::default());
+        let mut place = |&id: &Id| {
+            *column_of.entry(id).or_insert_with(|| {
+                outputs.push(id);
+                outputs.len() - 1 - state.len()
+            })
+        };
+        let columns = emitted.iter().map(&mut place).collect();
+        let step = self.step.rewired(self.step.inputs(), &outputs, |input| input);
+        (Self { start: self.start.clone(), step, finish: self.finish.clone() }, columns)
     }
 
     /// A scan that emits nothing. Its results are this one's, then for each of the given

@@ -1,0 +1,85 @@
+//! Node kinds, and the fields that each holds.
+
+use std::collections::HashMap;
+
+use fasthgf_core::graph::Edge;
+use fasthgf_core::rules::field::{Domain, Field};
+use fasthgf_core::rules::{Kind, Network, Rule, Setting, Structure};
+use pyo3::prelude::*;
+
+use crate::call::{parse, raise};
+use crate::program::PyProgram;
+
+/// The lowest value, the highest, whether values are whole, and a description.
+pub type DescribedDomain = (f64, f64, bool, &'static str);
+/// The name, the default of each element, whether it is a vector, and the domain.
+pub type DescribedField = (&'static str, Vec<f64>, bool, DescribedDomain);
+
+pub fn describe_domain(domain: Domain) -> DescribedDomain {
+    (domain.low, domain.high, domain.whole, domain.description)
+}
+
+pub fn describe_field(field: Field) -> DescribedField {
+    (field.name, field.default, field.is_vector, describe_domain(field.domain))
+}
+
+#[derive(FromPyObject)]
+enum PySetting {
+    Count(usize),
+    Text(String),
+    Function(PyProgram),
+}
+
+/// A node kind with its options.
+#[pyclass(name = "Kind", module = "fasthgf._core", frozen, from_py_object)]
+#[derive(Clone)]
+pub struct PyKind(pub Kind);
+
+#[pymethods]
+impl PyKind {
+    #[new]
+    fn new(name: &str, options: HashMap<String, PySetting>) -> PyResult<Self> {
+        let setting = |option| match option {
+            PySetting::Count(count) => Setting::Count(count),
+            PySetting::Text(text) => Setting::Text(text),
+            PySetting::Function(program) => Setting::Function(program.0),
+        };
+        let options = options.into_iter().map(|(name, option)| (name, setting(option))).collect();
+        Kind::new(name, &options).map(Self).map_err(raise)
+    }
+
+    /// The `node_type` of each kind, by name.
+    #[staticmethod]
+    fn node_types() -> Vec<(&'static str, u8)> {
+        Kind::REGISTER.iter().map(|&(code, name, _)| (name, code)).collect()
+    }
+
+    /// The fields that belong to no node.
+    #[staticmethod]
+    fn shared_fields() -> Vec<DescribedField> {
+        Structure::shared_fields().map(describe_field).into()
+    }
+
+    #[getter]
+    fn fields(&self) -> Vec<DescribedField> {
+        self.0.fields().into_iter().map(describe_field).collect()
+    }
+
+    /// The domain of each column of data that it takes as an input.
+    #[getter]
+    fn support(&self) -> Vec<DescribedDomain> {
+        self.0.support().into_iter().map(describe_domain).collect()
+    }
+
+    /// Raises unless node `parent`, of this kind, may be such a parent of node `child`.
+    fn check_edge(
+        &self,
+        child_kind: &Self,
+        coupling: &str,
+        parent: usize,
+        child: usize,
+    ) -> PyResult<()> {
+        let edge = Edge { parent, child, kind: parse("kind of edge", coupling)? };
+        Network::check_edge(edge, &self.0, &child_kind.0).map_err(raise)
+    }
+}

@@ -1,0 +1,60 @@
+//! The named numbers that a node holds. Python shows them as its attributes.
+
+use crate::num::Real;
+
+pub const MEAN: &str = "mean";
+pub const PRECISION: &str = "precision";
+pub const EXPECTED_MEAN: &str = "expected_mean";
+pub const EXPECTED_PRECISION: &str = "expected_precision";
+pub const OBSERVED: &str = "observed";
+/// A dot nests an attribute.
+pub const VALUE_ERROR: &str = "temp.value_prediction_error";
+
+/// The values that a parameter or an observation may take, both bounds included.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Domain {
+    pub low: f64,
+    pub high: f64,
+    pub whole: bool,
+    /// Completes "must be ...".
+    pub description: &'static str,
+}
+
+impl Domain {
+    pub const FINITE: Self = Self::between(f64::MIN, f64::MAX, "a finite number");
+    pub const POSITIVE: Self = Self::between(f64::MIN_POSITIVE, f64::MAX, "finite and above 0");
+    pub const NOT_NEGATIVE: Self = Self::between(0.0, f64::MAX, "finite and at least 0");
+    pub const BINARY: Self = Self { whole: true, ..Self::between(0.0, 1.0, "0 or 1") };
+
+    pub const fn between(low: f64, high: f64, description: &'static str) -> Self {
+        Self { low, high, whole: false, description }
+    }
+
+    /// 0 within the bounds, and NaN outside them.
+    pub fn poison<T: Real>(&self, value: T) -> T {
+        value.not_below(self.low).select(value.not_above(self.high).select(0.0, f64::NAN), f64::NAN)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Field {
+    pub name: &'static str,
+    /// A value per element. NaN means that the user must give one.
+    pub default: Vec<f64>,
+    pub is_vector: bool,
+    pub domain: Domain,
+}
+
+impl Field {
+    pub fn scalar(name: &'static str, default: f64) -> Self {
+        Self { name, default: vec![default], is_vector: false, domain: Domain::FINITE }
+    }
+
+    pub fn vector(name: &'static str, default: Vec<f64>) -> Self {
+        Self { name, default, is_vector: true, domain: Domain::FINITE }
+    }
+
+    pub fn within(self, domain: Domain) -> Self {
+        Self { domain, ..self }
+    }
+}

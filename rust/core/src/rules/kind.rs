@@ -1,0 +1,39 @@
+//! The register of node kinds.
+
+use enum_dispatch::enum_dispatch;
+
+use super::beliefs::{Beliefs, Structure};
+use super::binary::{self, Binary};
+use super::constant::{self, Constant};
+use super::continuous::{self, Continuous};
+use super::field::{Domain, Field};
+use super::rule::{Health, Options, Rule, ValueMessage};
+use crate::graph::EdgeKind;
+use crate::num::Real;
+use crate::{Error, Result};
+
+#[enum_dispatch(Rule)]
+#[derive(Debug, Clone)]
+pub enum Kind {
+    Constant,
+    Binary,
+    Continuous,
+}
+
+type Constructor = fn(&Options) -> Result<Kind>;
+
+impl Kind {
+    /// Each kind's `node_type` in Python, its name, and how to make it.
+    pub const REGISTER: &[(u8, &str, Constructor)] = &[
+        (0, constant::NAME, |_| Ok(Constant.into())),
+        (1, binary::NAME, |_| Ok(Binary.into())),
+        (2, continuous::NAME, |_| Ok(Continuous.into())),
+    ];
+
+    pub fn new(name: &str, options: &Options) -> Result<Self> {
+        let entry = Self::REGISTER.iter().find(|(_, known, _)| *known == name);
+        entry
+            .ok_or_else(|| Error::Invalid(format!("Unknown node kind {name:?}.")))
+            .and_then(|(_, _, make)| make(options))
+    }
+}
