@@ -1,5 +1,38 @@
 """Fast Hierarchical Gaussian Filters and predictive-coding networks."""
 
-from fasthgf._core import __version__, get_num_threads, set_num_threads, simd_level
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["__version__", "get_num_threads", "set_num_threads", "simd_level"]
+from fasthgf._core import __version__ as __version__
+from fasthgf._core import get_num_threads, set_num_threads, simd_level
+
+if TYPE_CHECKING:
+    from fasthgf.datasets import load_data as load_data
+    from fasthgf.inference.cohort import Cohort as Cohort
+    from fasthgf.inference.model import Model as Model
+    from fasthgf.model.network import Network as Network
+
+# Names and modules load on first use, so that a script pays only for what it calls.
+_HOMES = {
+    "Cohort": "inference.cohort",
+    "Model": "inference.model",
+    "Network": "model.network",
+    "load_data": "datasets",
+}
+_MODULES = ("math", "model", "plots", "priors", "response", "typing", "utils")
+
+__all__ = ["get_num_threads", "set_num_threads", "simd_level"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES]

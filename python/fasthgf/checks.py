@@ -78,7 +78,9 @@ def numbers(argument: str, value: Any) -> Array:
     except ValueError:
         raise ValueError(f"{argument} has rows of different lengths.") from None
     if hasattr(value, "filled"):
-        array = np.where(np.ma.getmaskarray(value), np.nan if array.dtype.kind in "fiub" else None, array)
+        array = np.where(
+            np.ma.getmaskarray(value), np.nan if array.dtype.kind in "fiub" else None, array
+        )
     if array.dtype.kind in "fiub":
         return array.astype(np.float64)
     cells = np.asarray(value if isinstance(value, list | tuple) else array, dtype=object)
@@ -96,7 +98,9 @@ def _number(cell: Any, where: str) -> float:
             return float(cell)
         except (TypeError, ValueError):
             pass
-    raise ValueError(f"{where} holds {cell!r:.60}, which is not a number. Convert it to numbers first.")
+    raise ValueError(
+        f"{where} holds {cell!r:.60}, which is not a number. Convert it to numbers first."
+    )
 
 
 def require_memory(n_bytes: int, remedy: str) -> None:

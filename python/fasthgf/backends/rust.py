@@ -16,7 +16,9 @@ def run(
     dtype, jobs, n_series = np.dtype(scan.dtype), len(parameters), len(table.bounds) - 1
     results, emitted = allocate(scan, jobs, table)
     if series is None:
-        series = np.arange(jobs, dtype=np.uintp) % n_series if n_series > 1 else np.zeros(jobs, np.uintp)
+        series = (
+            np.arange(jobs, dtype=np.uintp) % n_series if n_series > 1 else np.zeros(jobs, np.uintp)
+        )
     rows, parameters = _dense(table.rows, dtype), _dense(parameters, dtype)
     with Progress("Filtering", jobs * len(rows) // n_series) as progress:
         scan.run(rows, table.bounds, series, parameters, results, emitted, progress)

@@ -1,0 +1,17 @@
+"""The example data that ship with the package."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fasthgf.checks import one_of
+
+_FILES = {"binary": ("binary_input", "binary_response"), "continuous": ("usdchf",)}
+
+
+def load_data(dataset: str) -> Any:
+    """Load "binary", the inputs and responses of a 320-trial task, or "continuous", a USD/CHF series."""
+    names = _FILES[one_of("dataset", dataset, _FILES)]
+    arrays = tuple(np.loadtxt(Path(__file__).with_name("data") / f"{name}.txt") for name in names)
+    return arrays if len(arrays) > 1 else arrays[0]

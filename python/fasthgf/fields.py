@@ -1,0 +1,83 @@
+"""Named numbers, the values that they may take, and the checks of what users give for them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fasthgf.checks import Array, is_traced, numbers
+
+
+class Domain(NamedTuple):
+    """Both bounds are included. The description completes "must be ..."."""
+
+    low: float
+    high: float
+    whole: bool
+    description: str
+
+    def holds(self, values: Array) -> Array:
+        within = (values >= self.low) & (values <= self.high)
+        return within & (values == np.floor(values)) if self.whole else within
+
+    def require(
+        self, argument: str, values: Array, where: Callable[[int], str], skip: Array = False
+    ) -> None:
+        """Raise unless every row of `values` is within the domain, or is one to `skip`."""
+        if is_traced(values, skip):
+            return
+        good = self.holds(values) if skip is False else self.holds(values) | skip
+        if good.all():
+            return
+        place = tuple(np.argwhere(~good)[0])
+        message = (
+            f"{argument} must be {self.description}, but {where(place[0])} holds {values[place]:g}."
+        )
+        found = np.unique(values[np.isfinite(values) & ~np.broadcast_to(skip, values.shape)])
+        if self.whole and len(found) > 1:
+            shown = ", ".join(f"{value:g}" for value in found[:8]) + ", ..." * (len(found) > 8)
+            message += f" The values found are {shown}."
+            if len(found) == 2 and self.high == 1:
+                message += (
+                    f" Recode them, for example as `values == {found[1]:g}`, keeping any NaN."
+                )
+        raise ValueError(message)
+
+
+_LARGEST = float(np.finfo(float).max)
+FINITE = Domain(-_LARGEST, _LARGEST, False, "a finite number")
+NOT_NEGATIVE = Domain(0.0, _LARGEST, False, "finite and at least 0")
+FLAG = Domain(0.0, 1.0, True, "0 or 1")
+
+
+class Field(NamedTuple):
+    """An attribute or a parameter. A dot in its name nests it; a NaN default means there is none."""
+
+    name: str
+    default: list[float]
+    is_vector: bool
+    domain: Domain
+
+    @classmethod
+    def from_core(cls, described: tuple[Any, ...]) -> Self:
+        name, default, is_vector, domain = described
+        return cls(name, default, is_vector, Domain(*domain))
+
+    def elements(self, value: Any, owner: str, check_domain: bool = True) -> list[Any]:
+        """`value` as a float, or a tracer, per element."""
+        if (
+            type(value) is float
+            and not self.is_vector
+            and self.domain.low <= value <= self.domain.high
+        ):
+            return [value]
+        label = f"{self.name} of {owner}"
+        array, size = numbers(label, value), len(self.default)
+        if array.size != size:
+            wanted = f"{size} numbers" if size != 1 else "one number"
+            raise ValueError(f"{label} must be {wanted}, but has shape {array.shape}.")
+        if is_traced(array):
+            return [array] if array.ndim == 0 else list(array.reshape(-1))
+        if check_domain and not self.domain.holds(array).all():
+            raise ValueError(f"{label} must be {self.domain.description}, but is {value!r}.")
+        return array.reshape(-1).tolist()

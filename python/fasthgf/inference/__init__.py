@@ -1,0 +1,1 @@
+"""Sweeps, fits and posteriors of a network with a response model."""

@@ -1,0 +1,128 @@
+"""The data of several participants."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from fasthgf.caching import Memo
+from fasthgf.checks import Array, namespace, numbers
+from fasthgf.model.trials import mask_array, row_number
+
+_OPTIONAL = ("responses", "observed", "time_steps", "covariates", "resets")
+
+
+class Cohort:
+    """Series of any lengths, one per participant. Each argument lists an array per participant.
+
+    A cohort copies its data, and holds each argument as one array with all the rows in turn.
+
+    Args:
+        inputs: What each participant saw, as for `Network.input_data`.
+        responses: What each did. NaN marks a missed response, which is not scored.
+        observed: 0 where an input is missing.
+        time_steps: The time since the previous trial.
+        covariates: Per-trial data that only the response model reads.
+        resets: 1 on the trials at which beliefs start afresh, such as the first of a block.
+        participants: Their labels, by default 0, 1, 2...
+    """
+
+    inputs: Array
+    responses: Array | None
+    observed: Array | None
+    time_steps: Array | None
+    covariates: Array | None
+    resets: Array | None
+
+    def __init__(
+        self,
+        inputs: Sequence[Any],
+        responses: Sequence[Any] | None = None,
+        observed: Sequence[Any] | None = None,
+        time_steps: Sequence[Any] | None = None,
+        covariates: Sequence[Any] | None = None,
+        resets: Sequence[Any] | None = None,
+        participants: Sequence[Any] | None = None,
+    ) -> None:
+        count = _count("inputs", inputs)
+        self.participants = list(range(count) if participants is None else participants)
+        if not count:
+            raise ValueError("inputs lists no participant.")
+        if len(set(self.participants)) != count or len(self.participants) != count:
+            raise ValueError(
+                f"participants must hold {count} different labels, one for each series of inputs."
+            )
+        series = [
+            numbers(f"inputs of participant {label!r}", values)
+            for label, values in zip(self.participants, inputs, strict=True)
+        ]
+        if any(values.ndim == 0 for values in series):
+            raise ValueError(
+                "inputs must list a series per participant. For one participant, give [inputs]."
+            )
+        self.lengths = np.array([len(values) for values in series])
+        #: Participant `i` has the rows `bounds[i]:bounds[i + 1]`.
+        self.bounds = np.concatenate([[0], np.cumsum(self.lengths)]).astype(np.uintp)
+        self.inputs = self._joined("inputs", series)
+        for name, given in zip(
+            _OPTIONAL, (responses, observed, time_steps, covariates, resets), strict=True
+        ):
+            setattr(self, name, None if given is None else self._joined(name, given))
+        self.memo = Memo(4)
+
+    @classmethod
+    def of_one(cls, inputs: Any, **data: Any) -> Self:
+        """One series, without a copy. The keywords are those of the constructor."""
+        self = cls.__new__(cls)
+        self.inputs, self.participants, self.memo = numbers("inputs", inputs), [None], Memo(1)
+        self.lengths = np.array(self.inputs.shape[:1] or [0])
+        self.bounds = np.array([0, self.lengths[0]], np.uintp)
+        for name in _OPTIONAL:
+            setattr(self, name, data.get(name))
+        return self
+
+    def __len__(self) -> int:
+        return len(self.participants)
+
+    def __repr__(self) -> str:
+        shortest, longest = self.lengths.min(), self.lengths.max()
+        trials = f"{shortest} to {longest}" if shortest < longest else f"{longest}"
+        missed = (
+            "" if self.responses is None else f", {np.isnan(self.responses).sum()} missed responses"
+        )
+        return f"Cohort({len(self)} participants, {trials} trials each{missed})"
+
+    def describe_row(self, row: int) -> str:
+        """Name one of the joined rows, for an error."""
+        at = int(np.searchsorted(self.bounds, row, side="right")) - 1
+        label, own = self.participants[at], row_number(row - int(self.bounds[at]))
+        return own if label is None else f"{own} of participant {label!r}"
+
+    def _joined(self, name: str, given: Any) -> Array:
+        if _count(name, given) != len(self):
+            raise ValueError(
+                f"{name} lists {len(given)} participants, but inputs lists {len(self)}."
+            )
+        parts = []
+        for label, length, values in zip(self.participants, self.lengths, given, strict=True):
+            argument = f"{name} of participant {label!r}"
+            array = mask_array(values) if name == "observed" else numbers(argument, values)
+            if name == "time_steps" and array.ndim == 0:
+                array = namespace(array).full(length, array)
+            if array.shape[:1] != (length,) or array.ndim > 2:
+                raise ValueError(
+                    f"{argument} must have a row for each of {length} trials, but has shape {array.shape}."
+                )
+            parts.append(array[:, 0] if array.shape[1:] == (1,) and name != "observed" else array)
+        filled = [part for part in parts if len(part)] or parts[:1]
+        if len({part.shape[1:] for part in filled}) > 1:
+            raise ValueError(f"{name} must have the same number of columns for every participant.")
+        return namespace(filled).concatenate(filled)
+
+
+def _count(name: str, given: Any) -> int:
+    if isinstance(given, str | dict) or hasattr(given, "columns") or not hasattr(given, "__len__"):
+        raise TypeError(
+            f"{name} must be a list with an array per participant, but is a {type(given).__name__}."
+        )
+    return len(given)

@@ -1,0 +1,105 @@
+"""A model bound to data and to a choice of free parameters, ready for a backend."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fasthgf import _core, backends
+from fasthgf.caching import Memo
+from fasthgf.checks import Array, is_traced, namespace, numbers, require_memory
+from fasthgf.inference.cohort import Cohort
+from fasthgf.inference.parameters import Parameters
+from fasthgf.model.trials import Rows
+
+
+class Problem:
+    """Scans whose parameters are `names`, in order, and the table of data that they read."""
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        names: Sequence[str],
+        cohort: Cohort,
+        rows: Rows,
+        data: Array,
+        backend: str,
+        memo: Memo,
+    ) -> None:
+        self.layout, self.names, self.cohort, self.rows, self.backend = (
+            parameters.layout,
+            tuple(names),
+            cohort,
+            rows,
+            backend,
+        )
+        self.table = backends.Table(data, cohort.bounds)
+        self._parameters, self._memo = parameters, memo
+
+    def scan(self, readout: _core.Program, summed: int = 0, divergence: bool = False) -> _core.Scan:
+        """The run with this readout, which takes the slots, the response parameters and its columns."""
+        parameters, layout = self._parameters, self.layout
+        mapping = self._memo.get(
+            (parameters.key(), self.names, bool(summed)),
+            lambda: parameters.mapping(self.names, needs_all=bool(summed)),
+        )
+
+        def record() -> _core.Scan:
+            unbound = [None] * len(parameters.values)
+            return layout.graph.scan(
+                self.rows, unbound, readout, summed=summed, divergence=divergence
+            ).reparametrised(mapping)
+
+        return layout.memo.get((self.rows, readout, summed, divergence, mapping), record)
+
+    def selection(self, slots: Sequence[int]) -> _core.Program:
+        """The readout that emits these slots."""
+        return _core.Program.selection(self.layout.dtype, len(self._parameters.values), slots)
+
+    def differentiated(self, scan: _core.Scan) -> _core.Scan:
+        """`scan`, with its results followed by their derivatives in each of `names`."""
+        return self.layout.memo.get(
+            ("derivatives", scan), lambda: scan.differentiated(range(len(self.names)))
+        )
+
+    def jobs(
+        self, params: Mapping[str, Any], per_participant: bool
+    ) -> tuple[Array, tuple[int, ...]]:
+        """The broadcast parameters as a row per job, and the shape that they broadcast to."""
+        arrays = [numbers(name, params[name]) for name in self.names]
+        arrays += [self._parameters.values[at] for at in self._parameters.traced]
+        shapes = [array.shape for array in arrays] + [(len(self.cohort),)] * per_participant
+        try:
+            shape = shapes[0] if len(set(shapes)) == 1 else np.broadcast_shapes(*shapes)
+        except ValueError:
+            shown = ", ".join(
+                f"{name} {array.shape}" for name, array in zip(self.names, arrays, strict=False)
+            )
+            last = f", with the {len(self.cohort)} participants on the last axis" * per_participant
+            raise ValueError(
+                f"The shapes of params must broadcast together{last}, but are: {shown}."
+            ) from None
+        count = int(np.prod(shape, dtype=object))
+        if is_traced(arrays):
+            xp = namespace(arrays)
+            return xp.stack([xp.broadcast_to(array, shape) for array in arrays], axis=-1).reshape(
+                count, len(arrays)
+            ), shape
+        require_memory(8 * count * (len(arrays) + 2), "Sweep fewer parameter sets at a time.")
+        jobs = np.empty((*shape, len(arrays)), self.layout.dtype)
+        for at, array in enumerate(arrays):
+            jobs[..., at] = array
+        return jobs.reshape(count, len(arrays)), shape
+
+    def run(self, scan: _core.Scan, jobs: Array) -> tuple[Array, Array]:
+        """The results and the emitted values of each job, on the backend that suits."""
+        traced = is_traced(jobs, self.table.rows)
+        if traced and self.backend == "rust" and not scan.n_emitted:
+            backends.load("jax")
+            from fasthgf.backends.jax import ffi
+
+            return ffi.run(scan, jobs, self.table), None
+        runner = backends.load(
+            backends.choose(self.backend, "JAX tracers here" if traced else None)
+        )
+        return runner.run(scan, jobs, self.table)

@@ -1,0 +1,64 @@
+"""What `Network.add_nodes` does with its arguments."""
+
+from typing import Any
+
+import numpy as np
+
+from fasthgf.checks import one_of, warn
+from fasthgf.model.editing import Editor, function_list, one_or_each, strength_list
+from fasthgf.model.kinds import CONSTANT, NODE_TYPES
+
+
+def add_nodes(
+    editor: Editor,
+    kind: str,
+    count: int,
+    parameters: dict[str, Any],
+    own: dict[str, Any],
+    links: dict[str, Any],
+    coupling_fn: Any,
+) -> None:
+    """Add `count` equal nodes. `links` maps names such as "value_children" to what the user gave."""
+    node_type = NODE_TYPES[one_of("kind", kind, NODE_TYPES)]
+    if node_type == CONSTANT:
+        # A constant's value may be given under either name.
+        given = {**parameters, **own}
+        value = given.get("mean", given.get("expected_mean", 1.0))
+        own = {**own, "mean": value, "expected_mean": value}
+    functions = function_list(coupling_fn)
+    if links["value_children"] is None and any(function is not None for function in functions):
+        warn("coupling_fn is unused: it goes with value_children, and these nodes have none.")
+    for _ in range(count):
+        node = editor.add_node(node_type, parameters, own)
+        for argument, given in links.items():
+            if given is not None:
+                _link(editor, node, argument, given, functions)
+
+
+def _link(editor: Editor, node: int, argument: str, given: Any, functions: list[Any]) -> None:
+    coupling, _, side = argument.partition("_")
+    neighbours, strengths = _neighbours(editor, argument, given)
+    each = one_or_each(
+        "coupling_fn", functions if argument == "value_children" else [None], len(neighbours)
+    )
+    for neighbour, strength, function in zip(neighbours, strengths, each, strict=True):
+        parent, child = (node, neighbour) if side == "children" else (neighbour, node)
+        editor.link(coupling, parent, child, strength, function)
+
+
+def _neighbours(editor: Editor, argument: str, given: Any) -> tuple[list[int], list[Any]]:
+    if not isinstance(given, tuple):
+        nodes = editor.indexes(argument, given)
+        return nodes, [1.0] * len(nodes)
+    if len(given) != 2 or np.ndim(given[0]) != 1:
+        raise ValueError(
+            f"{argument}={given!r} is a tuple, which must be (indexes, strengths), as in "
+            "([0, 1], [1.0, 0.5]). For several nodes at strength 1, give a list, as in [0, 1]."
+        )
+    nodes, strengths = (
+        editor.indexes(argument, given[0]),
+        strength_list(f"The strengths of {argument}", given[1]),
+    )
+    if len(nodes) != len(strengths):
+        raise ValueError(f"{argument} has {len(nodes)} indexes but {len(strengths)} strengths.")
+    return nodes, strengths

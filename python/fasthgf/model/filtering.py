@@ -1,0 +1,117 @@
+"""One run of a network over a series of trials."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasthgf import _core, backends
+from fasthgf.checks import Array, is_traced, warn
+from fasthgf.model.layout import Layout
+from fasthgf.model.snapshot import Snapshot
+from fasthgf.model.trials import Rows, Trials
+from fasthgf.typing import Attributes, Divergence
+
+_CAUSES = (None, "invalid", "runaway")
+
+
+class DivergenceWarning(RuntimeWarning):
+    """Beliefs became NaN, or ran away."""
+
+
+class Outcome(NamedTuple):
+    """What a run leaves behind."""
+
+    node_trajectories: Attributes | None = None
+    last_attributes: Attributes | None = None
+    divergence: Divergence | None = None
+
+
+class Run:
+    """An `Outcome` whose nested dictionaries are built when first read."""
+
+    def __init__(
+        self, start: Snapshot, results: Array, emitted: Array, columns: list[int] | None
+    ) -> None:
+        self._start, self._results, self._emitted, self._columns = start, results, emitted, columns
+        self.divergence = None if is_traced(results) else divergence_from(results)
+
+    @cached_property
+    def last_attributes(self) -> Attributes:
+        return self._start.nested(
+            (), zip(self._start.layout.written, self._results[:-3], strict=True)
+        )
+
+    @cached_property
+    def node_trajectories(self) -> Attributes | None:
+        if self._columns is None:
+            return None
+        distinct = list(self._emitted.T)
+        changed = zip(
+            self._start.layout.written, map(distinct.__getitem__, self._columns), strict=True
+        )
+        return self._start.nested((len(self._emitted),), changed)
+
+
+def divergence_from(results: Array) -> Divergence | None:
+    """Read the last three results of a scan that looks for divergence."""
+    trial, node, code = results[-3:].tolist()
+    cause = _CAUSES[int(code)]
+    return Divergence(int(node), int(trial), cause) if cause else None
+
+
+def run(start: Snapshot, trials: Trials, backend: str, record: bool) -> Run:
+    traced = start.traced or is_traced(trials.data)
+    runner = backends.load(backends.choose(backend, "JAX tracers" if traced else None))
+    scan, columns = filter_scan(start, trials.rows, record)
+    results, emitted = runner.run(scan, start.parameters(), backends.Table.single(trials.data))
+    if isinstance(emitted, np.ndarray):
+        # Equal trajectories share a column.
+        emitted.setflags(write=False)
+    return Run(start, results[0], emitted[0], columns if record else None)
+
+
+def filter_scan(start: Snapshot, rows: Rows, record: bool) -> tuple[_core.Scan, list[int]]:
+    """The scan, and the column in which it emits each written slot.
+
+    Its results are the written slots' last values, then the divergence.
+    """
+    layout, values = start.layout, start.values
+    # Most parameters are 0 or 1. Building those in shortens the program, and changes no bit.
+    simple = tuple(
+        [
+            value if type(value := values[slot]) is float and value in (0.0, 1.0) else None
+            for slot in layout.parameter_slots
+        ]
+    )
+    return layout.memo.get(
+        ("filter", rows, simple, record), lambda: _record(layout, rows, simple, record)
+    )
+
+
+def _record(
+    layout: Layout, rows: Rows, simple: tuple[Any, ...], record: bool
+) -> tuple[_core.Scan, list[int]]:
+    fixed = dict(zip(layout.parameter_slots, simple, strict=True))
+    readout = _core.Program.selection(layout.dtype, layout.size, layout.written if record else [])
+    scan = layout.graph.scan(
+        rows,
+        [fixed.get(slot) for slot in range(layout.size)],
+        readout,
+        last_beliefs=True,
+        divergence=True,
+    )
+    return scan.without_repeats()
+
+
+def warn_of(divergence: Divergence, scheme: str) -> None:
+    node, trial, cause = divergence
+    remedy = "a lower tonic_volatility on the nodes above it"
+    if scheme != "robust":
+        remedy = f"volatility_updates='robust', or {remedy}"
+    if cause == "runaway":
+        what = f"The log-odds that node {node} predicts ran away (past 100) on trial {trial}"
+    else:
+        what = f"The beliefs of node {node} became invalid (NaN) on trial {trial}"
+        remedy += "; with a curved coupling_fn, a weaker coupling or a less precise child"
+    warn(f"{what}, counting from 0. Try {remedy}.", DivergenceWarning)

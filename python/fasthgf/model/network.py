@@ -1,0 +1,259 @@
+"""A network of nodes, as scripts build it, run it and read it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+from fasthgf import backends
+from fasthgf.checks import one_of, whole_number
+from fasthgf.model import building, filtering, table
+from fasthgf.model.editing import Editor, get_input_idxs
+from fasthgf.model.kinds import SHARED_FIELDS
+from fasthgf.model.layout import Layout, Settings, lower
+from fasthgf.model.snapshot import Snapshot
+from fasthgf.model.trials import read_trials
+from fasthgf.typing import AdjacencyLists, Attributes, Divergence, Edges
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Network:
+    """A generalised Hierarchical Gaussian Filter: nodes joined by value and volatility edges.
+
+    Methods that build or run the network change it and return it. Every run reads the current
+    `attributes`, `edges` and options, so all of them may be edited in between.
+
+    Args:
+        volatility_updates: How volatility parents learn: "robust", "unbounded", "eHGF" or "standard".
+        max_posterior_precision: The cap on posterior precisions.
+        mean_field_updates: Whether predictions ignore the parents' uncertainty, as in Matlab.
+        precision_clipping_value: How far binary predictions stay from 0 and 1.
+        backend: "rust", "jax", or "auto", which takes Rust unless the run needs JAX.
+        dtype: "float64" or "float32".
+    """
+
+    def __init__(
+        self,
+        volatility_updates: str = "robust",
+        max_posterior_precision: float = 1e10,
+        mean_field_updates: bool = False,
+        precision_clipping_value: float = 1e-6,
+        backend: str = "auto",
+        dtype: Any = "float64",
+    ) -> None:
+        settings = Settings(
+            volatility_updates, mean_field_updates, max_posterior_precision, dtype
+        ).checked()
+        (
+            self.volatility_updates,
+            self.mean_field_updates,
+            self.max_posterior_precision,
+            self.dtype,
+        ) = settings
+        self.backend = one_of("backend", backend, backends.NAMES)
+        (clipping,) = SHARED_FIELDS[1].elements(precision_clipping_value, "the network")
+        #: Each node's parameters and initial beliefs.
+        self.attributes: Attributes = {-1: {"time_step": 0.0, "precision_clipping_value": clipping}}
+        self._edges: list[AdjacencyLists] = []
+        self._frozen_edges: Edges | None = None
+        self._lowered: tuple[Edges, Settings, Layout] | None = None
+        self._run: filtering.Run | filtering.Outcome = filtering.Outcome()
+
+    @property
+    def edges(self) -> Edges:
+        """Each node's kind, parents, children and coupling functions."""
+        if self._frozen_edges is None:
+            self._frozen_edges = tuple(self._edges)
+        return self._frozen_edges
+
+    @edges.setter
+    def edges(self, edges: Edges) -> None:
+        self._edges, self._frozen_edges = list(edges), None
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self._edges)
+
+    @property
+    def input_idxs(self) -> tuple[int, ...]:
+        """The nodes without children, which take the columns of the data in this order."""
+        return get_input_idxs(self._edges)
+
+    @property
+    def precision_clipping_value(self) -> float:
+        return self.attributes[-1]["precision_clipping_value"]
+
+    @precision_clipping_value.setter
+    def precision_clipping_value(self, value: float) -> None:
+        self.attributes[-1]["precision_clipping_value"] = value
+
+    @property
+    def node_trajectories(self) -> Attributes | None:
+        """Like `attributes`, with a read-only row per trial of the last run, if it recorded them."""
+        return self._run.node_trajectories
+
+    @node_trajectories.setter
+    def node_trajectories(self, trajectories: Attributes | None) -> None:
+        self._run = filtering.Outcome(trajectories, self.last_attributes, self.divergence)
+
+    @property
+    def last_attributes(self) -> Attributes | None:
+        """Like `attributes`, after the last trial of the last run."""
+        return self._run.last_attributes
+
+    @last_attributes.setter
+    def last_attributes(self, attributes: Attributes | None) -> None:
+        self._run = filtering.Outcome(self.node_trajectories, attributes, self.divergence)
+
+    @property
+    def divergence(self) -> Divergence | None:
+        """The node and the trial at which the last run's beliefs became invalid or ran away."""
+        return self._run.divergence
+
+    def add_nodes(
+        self,
+        kind: str = "continuous-state",
+        n_nodes: int = 1,
+        node_parameters: dict[str, Any] | None = None,
+        value_children: Any = None,
+        value_parents: Any = None,
+        volatility_children: Any = None,
+        volatility_parents: Any = None,
+        coupling_fn: Any = (None,),
+        name: str | None = None,
+        **parameters: Any,
+    ) -> Self:
+        """Add nodes, numbered on from the last, all with the same attributes and edges.
+
+        Args:
+            kind: "continuous-state", "binary-state" or "constant-state".
+            n_nodes: How many to add.
+            node_parameters: Attributes, which may include keys of your own. They win over keywords.
+            value_children: An index, a list of them, or the tuple `(indexes, strengths)`.
+            value_parents: Likewise.
+            volatility_children: Likewise.
+            volatility_parents: Likewise.
+            coupling_fn: For all value children or for each: `None`, a name or a function of one number.
+            name: A label for plots.
+            **parameters: Attributes of this kind, such as `mean`, `precision` or `tonic_volatility`.
+        """
+        links = {
+            "value_children": value_children,
+            "value_parents": value_parents,
+            "volatility_children": volatility_children,
+            "volatility_parents": volatility_parents,
+        }
+        own = dict(node_parameters or {}) | ({} if name is None else {"name": name})
+        with self._editor() as editor:
+            building.add_nodes(
+                editor, kind, whole_number("n_nodes", n_nodes), parameters, own, links, coupling_fn
+            )
+        return self
+
+    def add_edges(
+        self,
+        parent_idxs: Any,
+        children_idxs: Any,
+        kind: str = "value",
+        coupling_strengths: Any = 1.0,
+        coupling_fn: Any = (None,),
+    ) -> Self:
+        """Link every listed parent to every listed child by a "value" or "volatility" edge.
+
+        Give one strength and one function for all edges, or one for each, parent by parent.
+        """
+        with self._editor() as editor:
+            editor.link_all(kind, parent_idxs, children_idxs, coupling_strengths, coupling_fn)
+        return self
+
+    def input_data(
+        self,
+        input_data: Any,
+        time_steps: Any = None,
+        observed: Any = None,
+        input_idxs: Any = None,
+        rng_keys: Any = None,
+        record_trajectories: bool = True,
+        *,
+        resume: bool = False,
+        missing_inputs: str = "predict",
+    ) -> Self:
+        """Filter a series, starting from `attributes`, which stay as they are.
+
+        Args:
+            input_data: (trials,) or (trials, columns). NaN, `None` and masked entries are missing.
+            time_steps: The time since the previous trial: one number or one per trial, by default 1.
+            observed: 0 where an input is missing: (trials,), (trials, inputs) or a tuple of arrays.
+            input_idxs: The inputs that take the columns, in order. Any other is always missing.
+            rng_keys: A JAX key, split into one per trial for action steps.
+            record_trajectories: Whether to keep `node_trajectories` as well as `last_attributes`.
+            resume: Start from `last_attributes` instead, if there are any.
+            missing_inputs: On a trial without any input, "predict" lets time pass, and "skip"
+                leaves the beliefs as they were.
+        """
+        start = self.snapshot(resume)
+        trials = read_trials(
+            start.layout,
+            input_data,
+            time_steps,
+            observed,
+            input_idxs=input_idxs,
+            missing_inputs=missing_inputs,
+        )
+        self._run = filtering.run(start, trials, self.backend, bool(record_trajectories))
+        if self.divergence:
+            filtering.warn_of(self.divergence, self.volatility_updates)
+        return self
+
+    def surprise(
+        self,
+        response_function: Callable[..., Any],
+        response_function_inputs: Any = (),
+        response_function_parameters: Any = None,
+    ) -> Any:
+        """Score the last run with a function such as those of `fasthgf.response`."""
+        if not callable(response_function):
+            raise TypeError(
+                f"response_function must be a function, as in fasthgf.response, but is {response_function!r}."
+            )
+        return response_function(
+            hgf=self,
+            response_function_inputs=response_function_inputs,
+            response_function_parameters=response_function_parameters,
+        )
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """The last run, with a row per trial and columns named `x_<node>_<field>`."""
+        return table.to_pandas(self)
+
+    def layout(self) -> Layout:
+        """The current structure, lowered for the backends."""
+        edges = self.edges
+        settings = Settings(
+            self.volatility_updates,
+            self.mean_field_updates,
+            self.max_posterior_precision,
+            self.dtype,
+        )
+        lowered = self._lowered
+        if lowered is None or lowered[0] is not edges or lowered[1] != settings:
+            lowered = self._lowered = edges, settings, lower(edges, settings.checked())
+        return lowered[2]
+
+    def snapshot(self, resume: bool = False) -> Snapshot:
+        """The numbers from which a run starts: `attributes`, or to resume, `last_attributes`."""
+        last = self.last_attributes if resume else None
+        if last is None:
+            return Snapshot(self.layout(), self.attributes)
+        return Snapshot(self.layout(), last, check=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        stored = filtering.Outcome(self.node_trajectories, self.last_attributes, self.divergence)
+        return {**self.__dict__, "_lowered": None, "_run": stored}
+
+    def __repr__(self) -> str:
+        return f"Network({self.n_nodes} nodes, inputs {self.input_idxs}, volatility_updates={self.volatility_updates!r})"
+
+    def _editor(self) -> Editor:
+        self._frozen_edges = None
+        return Editor(self.attributes, self._edges)

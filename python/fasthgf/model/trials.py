@@ -1,0 +1,156 @@
+"""Checks the data of a run, and lays it out as the rows that a scan reads."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasthgf.checks import Array, is_traced, namespace, numbers, one_of, whole_number
+from fasthgf.fields import FLAG, NOT_NEGATIVE
+from fasthgf.model.layout import Layout
+
+MISSING_INPUTS = ("predict", "skip")
+
+
+class Rows(NamedTuple):
+    """Which columns follow the inputs' values, as the core's `filter::Rows` describes."""
+
+    inputs: tuple[int, ...]
+    masked: bool = False
+    timed: bool = False
+    resets: bool = False
+    skips: bool = False
+
+
+class Trials(NamedTuple):
+    rows: Rows
+    #: (trials, columns).
+    data: Array
+    #: (trials, inputs), true where observed; `None` if all were.
+    observed: Array | None
+
+
+def row_number(row: int) -> str:
+    return f"row {row}"
+
+
+def read_trials(
+    layout: Layout,
+    values: Any,
+    time_steps: Any = None,
+    observed: Any = None,
+    *,
+    input_idxs: Any = None,
+    resets: Array | None = None,
+    missing_inputs: str = "predict",
+    argument: str = "input_data",
+    where: Callable[[int], str] = row_number,
+) -> Trials:
+    """`argument` is the user's name for `values`, and `where` describes a row in errors."""
+    inputs = layout.inputs if input_idxs is None else _chosen_inputs(layout, input_idxs)
+    supports = [layout.kinds[node].support for node in inputs]
+    values = _matrix(argument, values, inputs, sum(map(len, supports)))
+    parts = [values]
+    mask = None if observed is None else read_mask(observed, len(values), len(inputs), where)
+    mask = _check_values(argument, values, mask, inputs, supports, where)
+    if mask is not None:
+        parts.append(mask)
+    steps = None if time_steps is None else _time_steps(time_steps, len(values), where)
+    parts += [column[:, None] for column in (steps, resets) if column is not None]
+    skips = one_of("missing_inputs", missing_inputs, MISSING_INPUTS) == "skip" and mask is not None
+    rows = Rows(inputs, mask is not None, steps is not None, resets is not None, skips)
+    return Trials(
+        rows, values if len(parts) == 1 else namespace(parts).concatenate(parts, axis=1), mask
+    )
+
+
+def per_trial(argument: str, values: Any, trials: int) -> Array:
+    """`values` as (trials, columns)."""
+    array = numbers(argument, values)
+    if array.ndim not in (1, 2) or len(array) != trials:
+        raise ValueError(
+            f"{argument} must have a row for each of the {trials} trials, but has shape {array.shape}."
+            + " Transpose it." * (array.ndim == 2 and array.shape[1] == trials)
+        )
+    return array[:, None] if array.ndim == 1 else array
+
+
+def mask_array(observed: Any) -> Array:
+    """A mask with the trials first, from an array or from a tuple with an array per input."""
+    if not (isinstance(observed, tuple) and observed and np.ndim(observed[0])):
+        return numbers("observed", observed)
+    columns = [numbers("observed", column) for column in observed]
+    columns = [per_trial("Each array in observed", column, len(columns[0])) for column in columns]
+    return namespace(columns).concatenate(columns, axis=1)
+
+
+def read_mask(observed: Any, trials: int, inputs: int, where: Callable[[int], str]) -> Array:
+    """(trials, inputs), true where observed."""
+    mask = mask_array(observed)
+    if mask.shape not in ((trials,), (trials, inputs)):
+        raise ValueError(
+            f"observed must have shape ({trials},) for all inputs alike, or ({trials}, {inputs}) "
+            f"with a column per input, but has shape {mask.shape}."
+        )
+    FLAG.require("observed", mask, where)
+    return namespace(mask).broadcast_to(
+        (mask[:, None] if mask.ndim == 1 else mask) != 0, (trials, inputs)
+    )
+
+
+def _chosen_inputs(layout: Layout, input_idxs: Any) -> tuple[int, ...]:
+    inputs = tuple(whole_number("input_idxs", node) for node in np.ravel(input_idxs))
+    if not inputs or len(set(inputs)) < len(inputs) or not set(inputs) <= set(layout.inputs):
+        raise ValueError(
+            f"input_idxs must list some of the inputs {layout.inputs}, each once, but is {inputs}."
+        )
+    return inputs
+
+
+def _matrix(argument: str, values: Any, inputs: tuple[int, ...], width: int) -> Array:
+    array = numbers(argument, values)
+    if array.ndim == 1 and (width == 1 or not len(array)):
+        return array.reshape(len(array), width)
+    if array.ndim != 2 or array.shape[1] != width:
+        expected = f"(trials, {width})" if width > 1 else "(trials,) or (trials, 1)"
+        raise ValueError(
+            f"{argument} must have shape {expected} for the input nodes {inputs!s:.80}, but has shape {array.shape}."
+            + " Transpose it." * (array.ndim == 2 and array.shape[0] == width)
+        )
+    return array
+
+
+def _check_values(
+    argument: str,
+    values: Array,
+    mask: Array | None,
+    inputs: tuple[int, ...],
+    supports: list[Any],
+    where: Callable[[int], str],
+) -> Array | None:
+    """Refuse observed values outside their support, and return the mask with NaN marked missing."""
+    traced, first = is_traced(values, mask), supports[0][0]
+    alike = all(domain == first for support in supports for domain in support)
+    if not traced and alike and first.holds(values).all():
+        return None if mask is None or mask.all() else mask
+    xp = namespace(values, mask)
+    absent, seen, start = xp.isnan(values), [], 0
+    for at, (node, support) in enumerate(zip(inputs, supports, strict=True)):
+        present = ~absent[:, start : start + len(support)].any(axis=1)
+        seen.append(present if mask is None else present & mask[:, at])
+        for column, domain in enumerate(support, start):
+            domain.require(f"{argument} for node {node}", values[:, column], where, ~seen[-1])
+        start += len(support)
+    mask = xp.stack(seen, axis=1)
+    return mask if traced or not mask.all() else None
+
+
+def _time_steps(time_steps: Any, trials: int, where: Callable[[int], str]) -> Array | None:
+    steps = numbers("time_steps", time_steps)
+    if steps.shape not in ((), (trials,), (trials, 1)):
+        raise ValueError(
+            f"time_steps must be one number or have shape ({trials},), but has shape {steps.shape}."
+        )
+    steps = namespace(steps).broadcast_to(steps.reshape(-1), (trials,))
+    NOT_NEGATIVE.require("time_steps", steps, where)
+    return steps if is_traced(steps) or (steps != 1).any() else None

@@ -1,0 +1,5 @@
+"""Functions that edit or walk a network's `attributes` and `edges`."""
+
+from fasthgf.model.editing import add_edges, add_parent, get_input_idxs, list_branches, remove_node
+
+__all__ = ["add_edges", "add_parent", "get_input_idxs", "list_branches", "remove_node"]
