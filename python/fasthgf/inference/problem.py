@@ -11,6 +11,8 @@ from fasthgf.checks import Array, is_traced, namespace, numbers, require_memory
 from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.parameters import Parameters
 from fasthgf.model.trials import Rows
+from fasthgf.priors import Prior
+from fasthgf.tracing import trace
 
 
 class Problem:
@@ -55,6 +57,23 @@ class Problem:
     def selection(self, slots: Sequence[int]) -> _core.Program:
         """The readout that emits these slots."""
         return _core.Program.selection(self.layout.dtype, len(self._parameters.values), slots)
+
+    def unconstrained(self, scan: _core.Scan, priors: Mapping[str, Prior]) -> _core.Scan:
+        """`scan`, with each of `names` computed from the unconstrained value of its prior."""
+        if self._parameters.traced or is_traced(self.table.rows):
+            raise TypeError(
+                "Fits and posteriors need concrete numbers, but the network or the data hold JAX "
+                "tracers. Call them outside jit, vmap and grad."
+            )
+        chosen = tuple(priors[name] for name in self.names)
+
+        def natives(thetas: list[Any]) -> list[Any]:
+            return [prior.native(theta) for prior, theta in zip(chosen, thetas, strict=True)]
+
+        return self.layout.memo.get(
+            ("unconstrained", scan, chosen),
+            lambda: scan.reparametrised(trace(natives, len(chosen), self.layout.dtype)),
+        )
 
     def differentiated(self, scan: _core.Scan) -> _core.Scan:
         """`scan`, with its results followed by their derivatives in each of `names`."""
