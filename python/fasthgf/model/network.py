@@ -226,6 +226,18 @@ class Network:
         """The last run, with a row per trial and columns named `x_<node>_<field>`."""
         return table.to_pandas(self)
 
+    def plot_trajectories(self, *args: Any, **options: Any) -> Any:
+        """Draw every node's beliefs; see `fasthgf.plots.trajectories.plot_trajectories`."""
+        from fasthgf.plots.trajectories import plot_trajectories
+
+        return plot_trajectories(self, *args, **options)
+
+    def plot_nodes(self, *args: Any, **options: Any) -> Any:
+        """Draw some nodes' beliefs; see `fasthgf.plots.trajectories.plot_nodes`."""
+        from fasthgf.plots.trajectories import plot_nodes
+
+        return plot_nodes(self, *args, **options)
+
     def layout(self) -> Layout:
         """The current structure, lowered for the backends."""
         edges = self.edges
