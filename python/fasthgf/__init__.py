@@ -10,16 +10,20 @@ if TYPE_CHECKING:
     from fasthgf.datasets import load_data as load_data
     from fasthgf.inference.cohort import Cohort as Cohort
     from fasthgf.inference.model import Model as Model
+    from fasthgf.model.deep_network import DeepNetwork as DeepNetwork
     from fasthgf.model.network import Network as Network
+    from fasthgf.storage import load as load
 
 # Names and modules load on first use, so that a script pays only for what it calls.
 _HOMES = {
     "Cohort": "inference.cohort",
+    "DeepNetwork": "model.deep_network",
     "Model": "inference.model",
     "Network": "model.network",
+    "load": "storage",
     "load_data": "datasets",
 }
-_MODULES = ("math", "model", "plots", "priors", "response", "typing", "utils")
+_MODULES = ("math", "model", "optim", "plots", "priors", "response", "typing", "utils")
 
 __all__ = ["get_num_threads", "set_num_threads", "simd_level"]
 __all__ += list(_HOMES)

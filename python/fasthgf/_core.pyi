@@ -134,3 +134,61 @@ class Scan:
         emitted: NDArray[Any],
         progress: Callable[[int], None] | None,
     ) -> None: ...
+
+@final
+class Elementwise:
+    def __new__(cls, program: Program) -> Self: ...
+    def __call__(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]: ...
+
+# The rows of a deep network's table of units, and the multiple to which layers are padded.
+DEEP_FIELDS: list[str]
+DEEP_LINE: int
+
+@final
+class DeepArchitecture:
+    def __new__(
+        cls, dtype: str, options: Any, layers: Sequence[Any], couplings: Sequence[Program | None]
+    ) -> Self: ...
+    @property
+    def unit_starts(self) -> list[int]: ...
+    @property
+    def weight_starts(self) -> list[int]: ...
+    def plan(self, request: Any) -> DeepPlan: ...
+
+@final
+class DeepPlan:
+    @property
+    def batched(self) -> bool: ...
+    @property
+    def slots(self) -> list[tuple[bool, int | None]]: ...
+    @property
+    def steps(self) -> list[tuple[str, Any, list[int], list[int]]]: ...
+    @property
+    def sinks(self) -> list[tuple[str, int, int]]: ...
+    def run(
+        self,
+        weights: NDArray[Any],
+        units: NDArray[Any],
+        inputs: Sequence[NDArray[Any]],
+        batch: int,
+        row_weights: NDArray[np.float64] | None,
+        time_steps: float | NDArray[np.float64],
+        gain: float,
+        learning: tuple[DeepOptimiser, Sequence[float], Sequence[NDArray[Any]], int] | None,
+        recorded: NDArray[np.uintp] | None,
+    ) -> tuple[
+        tuple[int, int | None] | None,
+        list[NDArray[Any]],
+        int,
+        NDArray[Any] | None,
+        list[NDArray[Any]],
+        NDArray[Any] | None,
+    ]: ...
+
+@final
+class DeepOptimiser:
+    def __new__(cls, program: Program, n_settings: int) -> Self: ...
+    @staticmethod
+    def named(dtype: str, name: str) -> DeepOptimiser: ...
+    @property
+    def program(self) -> Program: ...

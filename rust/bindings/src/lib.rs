@@ -1,6 +1,8 @@
 //! The extension module `fasthgf._core`: conversion and errors, no mathematics.
 
 mod call;
+mod deep;
+mod elementwise;
 mod ffi;
 mod graph;
 mod kind;
@@ -41,6 +43,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<kind::PyKind>()?;
     module.add_class::<response::PyResponse>()?;
     module.add_class::<program::PyProgram>()?;
+    module.add_class::<elementwise::Elementwise>()?;
+    deep::register(module)?;
     module.add_class::<scan::PyScan>()?;
     Ok(())
 }

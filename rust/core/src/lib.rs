@@ -3,6 +3,7 @@
 //! Each equation is written once, generic over [`num::Real`]. Running it on [`num::Sym`] records a
 //! [`num::Program`], which [`exec`] compiles for the CPU at hand and Python replays on JAX.
 
+pub mod deep;
 pub mod error;
 pub mod exec;
 pub mod filter;

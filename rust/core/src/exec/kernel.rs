@@ -85,6 +85,11 @@ impl<F: Float> Kernel<F> {
         Self { engine, float: PhantomData }
     }
 
+    #[cfg(target_arch = "x86_64")]
+    pub fn is_native(&self) -> bool {
+        matches!(self.engine, Engine::Native(_))
+    }
+
     /// Runs the program on `rows` rows, and leaves each stream at the row after them.
     ///
     /// # Safety

@@ -1,0 +1,273 @@
+"""Replays the plan of a deep network with JAX. Only the sums across units are written here."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from fasthgf.backends.deep.interface import COUNT, Job, Matrices, Moments, Result, Rule, Weights
+from fasthgf.backends.deep.structure import FIELD_ROWS, Request, Structure
+from fasthgf.backends.jax.replay import evaluate, precision
+from fasthgf.checks import Array, is_traced
+from fasthgf.jax_scopes import concretely
+
+#: The stored fields that a plan touches, by their row in the units' table and their layer.
+Fields = dict[tuple[int, int], Array]
+Sinks = dict[str, list[Array]]
+
+_CARRIED = [FIELD_ROWS[name] for name in ("precision", "mean_vol", "precision_vol")]
+
+
+def _split(structure: Structure, matrices: Matrices) -> Weights:
+    """A bias stands apart from its matrix, so that no product needs a slice."""
+    return [
+        ()
+        if matrix is None
+        else (matrix[:, :-1], matrix[:, -1])
+        if layer.add_constant_input
+        else (matrix,)
+        for layer, matrix in zip(structure.layers[1:], matrices, strict=True)
+    ]
+
+
+def _join(xp: Any, weights: Weights) -> list[Array]:
+    return [
+        xp.column_stack(parts) if len(parts) > 1 else xp.array(parts[0]) if parts else None
+        for parts in weights
+    ]
+
+
+def pack(structure: Structure, matrices: Matrices) -> Weights:
+    parts = _split(structure, matrices)
+    if is_traced(matrices):
+        return parts
+    with concretely():
+        return jax.device_put(jax.tree.map(lambda part: np.array(part, structure.dtype), parts))
+
+
+def unpack(structure: Structure, weights: Weights) -> list[Array]:
+    return _join(jnp if is_traced(weights) else np, weights)
+
+
+def run(structure: Structure, job: Job, weights: Weights, units: Array, moments: Moments) -> Result:
+    """See `DeepBackend.run`. Tracers give tracers, in JAX's precision."""
+    request, inputs, batch, time_steps, rule, row_weights, gain, recorded = job
+    fixed = (structure, request, rule and rule._replace(settings=()), batch)
+    numbers = (time_steps, gain, rule.settings if rule else (), row_weights, recorded)
+    state = (weights, units, moments)
+    traced = is_traced(inputs, state)
+    if traced:
+        changed, outputs, record, failure = _run(*fixed, state, inputs, numbers)
+    else:
+        with concretely():
+            changed, outputs, record, failure = _run(*fixed, state, inputs, numbers)
+        step, layer = np.asarray(failure).tolist()
+        failure = None if step < 0 else (step, layer)
+    weights, units, moments = (
+        old if new is None else new for old, new in zip(state, changed, strict=True)
+    )
+    return Result(weights, units, moments, outputs, record, failure)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _run(
+    structure: Structure,
+    request: Request,
+    rule: Rule | None,
+    batch: int,
+    state: tuple[Weights, Array, Moments],
+    inputs: Sequence[Array],
+    numbers: tuple[Any, ...],
+) -> tuple[Any, ...]:
+    """Returns None for each part of the state that no step changes."""
+    plan, dtype = structure.plan(request), precision(structure.dtype)
+    (time_steps, gain, settings, row_weights, recorded), rows = numbers, len(inputs[0])
+    weights, units, inputs, time_steps, gain, row_weights = jax.tree.map(
+        lambda values: jnp.asarray(values, dtype),
+        (*state[:2], list(inputs), time_steps, gain, row_weights),
+    )
+    steps, slots = rows // batch, plan.slots
+    stored = [(row, slots[slot][1] or 0) for name, slot, row in plan.sinks if name == "stored"]
+
+    def table(fields: Fields) -> Array:
+        new = units
+        for (row, layer), values in fields.items():
+            new = new.at[row, structure.columns(layer)].set(values)
+        return new
+
+    def step(carry: tuple[Any, ...], data: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
+        (learnt, fields, failure), (index, given, time_step, shares) = carry, data
+        total = jnp.asarray(batch, dtype) if shares is None else shares.sum()
+        shares = (
+            jnp.full(batch, 1 / batch, dtype)
+            if shares is None
+            else jnp.where(shares > 0, shares / total, 0)
+        )
+        scalars = {"time_step": time_step, "log_time_step": jnp.log(time_step), "gain": gain}
+        scalars["row_weight"] = shares[:, None] if plan.batched else shares[0]
+        own = given if plan.batched else [values[0] for values in given]
+        sinks = _sweep(
+            structure, request, learnt[0] if learnt else weights, units, fields, own, scalars
+        )
+        for name in ("stored", "evidence", "power"):
+            sinks[name] = [_dot(shares, v, 0, 0) if v.ndim == 2 else v for v in sinks[name]]
+        new_fields = dict(zip(stored, sinks["stored"], strict=True))
+        new = _learn(structure, rule, settings, learnt, sinks) if rule else None
+        if request.masked:
+            keep = partial(jax.tree.map, partial(jnp.where, total > 0))
+            new, new_fields = (
+                keep(new, learnt),
+                keep(new_fields, fields) if plan.batched else new_fields,
+            )
+        layer = _first_failed(structure, rule, given[0], new, new_fields)
+        failure = jnp.where((failure[0] < 0) & (layer > -2), jnp.stack([index, layer]), failure)
+        record = None if recorded is None else table(new_fields).ravel()[recorded]
+        return (new, new_fields, failure), (sinks["output"], record)
+
+    fields = {(row, layer): units[row, structure.columns(layer)] for row, layer in stored}
+    carry = ((weights, state[2]) if rule else None, fields, jnp.full(2, -1, np.int32))
+    data = (
+        jnp.arange(steps, dtype=np.int32),
+        [values.reshape(steps, batch, values.shape[1]) for values in inputs],
+        jnp.broadcast_to(time_steps, steps),
+        None if row_weights is None else row_weights.reshape(steps, batch),
+    )
+    if steps == 1:
+        carry, emitted = step(carry, jax.tree.map(lambda values: values[0], data))
+        emitted = jax.tree.map(lambda values: values[None], emitted)
+    else:
+        carry, emitted = lax.scan(step, carry, data)
+    (learnt, fields, failure), (outputs, record) = carry, emitted
+    new_weights, moments = learnt or (None, None)
+    outputs = [values.reshape(rows, values.shape[-1]) for values in outputs]
+    return (new_weights, table(fields) if fields else None, moments), outputs, record, failure
+
+
+def _dot(left: Array, right: Array, left_axis: int, right_axis: int) -> Array:
+    # Accelerators would otherwise round float32 products to half as many digits.
+    axes = (((left_axis % left.ndim,), (right_axis,)), ((), ()))
+    return lax.dot_general(left, right, axes, precision=lax.Precision.HIGHEST)
+
+
+def _product(parts: tuple[Array, ...], value: Array, squared: bool, downward: bool) -> Array:
+    matrix = parts[0] ** 2 if squared else parts[0]
+    result = value * matrix if matrix.ndim == 1 else _dot(value, matrix, -1, int(downward))
+    return result + parts[1] if downward and not squared and len(parts) > 1 else result
+
+
+def _derivative(function: Callable[[Array], Array], order: int, value: Array) -> Array:
+    def scalar(x: Array) -> Array:
+        return jnp.asarray(function(x), x.dtype)
+
+    return jnp.vectorize([scalar, jax.jacfwd(scalar), jax.jacfwd(jax.jacfwd(scalar))][order])(value)
+
+
+def _sweep(
+    structure: Structure,
+    request: Request,
+    weights: Weights,
+    units: Array,
+    fields: Fields,
+    inputs: Sequence[Array],
+    scalars: dict[str, Array],
+) -> Sinks:
+    """The values of each sort of sink, in the plan's order."""
+    plan, values = structure.plan(request), dict[int, Array]()
+    slots = plan.slots
+    for name, detail, reads, writes in plan.steps:
+        (per_row, layer), read = slots[writes[0]], [values[slot] for slot in reads]
+        if name == "map":
+            shape = (len(inputs[0]),) * per_row + (structure.layers[layer or 0].size,)
+            results = [jnp.broadcast_to(result, shape) for result in evaluate(detail, read)]
+        elif name in scalars:
+            results = [scalars[name]]
+        elif name == "given":
+            results = [inputs[detail]]
+        elif name == "stored":
+            results = [
+                fields.get((detail, layer or 0), units[detail, structure.columns(layer or 0)])
+            ]
+        elif name in ("down", "up"):
+            owner = slots[reads[0]][1] if name == "down" else layer
+            results = [_product(weights[(owner or 0) - 1], read[0], detail, name == "down")]
+        elif name == "couple":
+            function = structure.layers[layer or 0].coupling.function
+            results = [_derivative(function or (lambda x: x), detail, read[0])]
+        else:
+            results = [_ACROSS[name](read[0], detail)]
+        values.update(zip(writes, results, strict=True))
+    names = ("output", "stored", "error", "activity", "evidence", "power")
+    sinks = plan.sinks
+    return {wanted: [values[slot] for name, slot, _ in sinks if name == wanted] for wanted in names}
+
+
+_ACROSS: dict[str, Callable[[Array, int], Array]] = {
+    "move": lambda value, _: value,
+    "max": lambda value, _: value.max(-1, keepdims=True),
+    "sum": lambda value, _: value.sum(-1, keepdims=True),
+    "pick": lambda value, unit: value[..., unit, None],
+}
+
+
+def _outer(parts: tuple[Array, ...], child: Array, own: Array) -> tuple[Array, ...]:
+    """The outer product summed over rows, for the matrix and for the bias."""
+    child, own = jnp.atleast_2d(child, own)
+    if parts[0].ndim == 1:
+        return ((child * own).sum(0),)
+    matrix = child[0, :, None] * own if len(own) == 1 else _dot(child, own, 0, 0)
+    return (matrix, child.sum(0))[: len(parts)]
+
+
+def _learn(
+    structure: Structure,
+    rule: Rule,
+    settings: Sequence[Array],
+    learnt: tuple[Weights, Moments],
+    sinks: Sinks,
+) -> tuple[Weights, Moments]:
+    weights, moments = learnt
+    gradients = list(map(_outer, weights, sinks["error"], sinks["activity"]))
+    if rule.apply is not None:
+        matrices, moments = rule.apply(_join(jnp, gradients), _join(jnp, weights), moments)
+        return _split(structure, matrices), moments
+    importances = list(map(_outer, weights, sinks["evidence"], sinks["power"])) or gradients
+    leaves, tree = jax.tree.flatten(weights)
+    operands = (gradients, importances, weights, *(moments[name] for name, _ in rule.moments))
+    program, count = rule.core.program, moments.get(COUNT, 0)
+    stepped = [
+        [jnp.broadcast_to(new, leaf.shape) for new in evaluate(program, [count, *settings, *own])]
+        for leaf, *own in zip(leaves, *map(jax.tree.leaves, operands), strict=True)
+    ]
+    weights, *new = (tree.unflatten(parts) for parts in zip(*stepped, strict=True))
+    moments = {name: values for (name, _), values in zip(rule.moments, new, strict=True)}
+    return weights, moments | ({COUNT: count + 1} if COUNT in rule.keys else {})
+
+
+def _first_failed(
+    structure: Structure,
+    rule: Rule | None,
+    predictors: Array,
+    learnt: tuple[Weights, Moments] | None,
+    fields: Fields,
+) -> Array:
+    """-1 if the predictors are not finite, else the first layer that is not, else -2."""
+    continuous = structure.layers[0].kind == "continuous"
+    carried = _CARRIED + [FIELD_ROWS["mean"]] * continuous
+    checked = [] if continuous else [(-1, [predictors])]
+    for layer in range(len(structure.layers)):
+        checked.append((layer, [fields[row, layer] for row in carried if (row, layer) in fields]))
+    if learnt is not None and rule is not None:
+        states = [learnt[0], *(learnt[1][name] for name, _ in rule.moments)]
+        for layer, parts in enumerate(zip(*states, strict=True), 1):
+            checked += [(layer, list(alike)) for alike in zip(*parts, strict=True)]
+    failed = jnp.asarray(-2, np.int32)
+    for layer, arrays in reversed(checked):
+        if arrays:
+            # Scaled down, finite values cannot overflow the sum.
+            total = lax.stop_gradient(jnp.sum(sum(values * 1e-12 for values in arrays)))
+            failed = jnp.where(jnp.isfinite(total), failed, layer)
+    return failed

@@ -1,0 +1,187 @@
+"""Runs optax optimisers. One that treats each weight alone is traced into a program, as fast as
+those built in; any other is called on the gradients. Importing this module imports JAX."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from types import FunctionType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fasthgf import tracing
+from fasthgf._core import DeepOptimiser, Program
+from fasthgf.backends.deep.interface import COUNT, Matrices, Moments, Rule
+from fasthgf.backends.deep.structure import Structure
+from fasthgf.checks import is_traced
+from fasthgf.jax_scopes import concretely
+
+Shapes = tuple[tuple[int, ...], ...]
+
+_ELEMENTWISE = frozenset(
+    "abs add and broadcast_in_dim convert_element_type copy cos custom_jvp_call div eq exp floor ge"
+    " gt integer_pow jit le log lt max min mul ne neg not or pjit pow rsqrt select_n sign sqrt"
+    " square stop_gradient sub tanh".split(" ")
+)
+
+
+@dataclass(frozen=True)
+class _Known:
+    """An optimiser, equal to any other that optax made from the same arguments."""
+
+    identity: Hashable
+    optimiser: Any = field(compare=False)
+
+
+def _identity(value: Any, depth: int = 0) -> Hashable:
+    if isinstance(value, FunctionType) and value.__module__.startswith("optax") and depth < 16:
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return value.__code__, _identity([cells, value.__defaults__], depth + 1)
+    if isinstance(value, tuple | list):
+        return tuple(_identity(item, depth) for item in value)
+    plain = value is None or isinstance(value, int | float | str | np.number)
+    return (type(value), value) if plain else id(value)
+
+
+def rule_for(structure: Structure, optimiser: Any) -> Rule:
+    if type(optimiser).__hash__ is None:
+        return _rule(_Known(id(optimiser), optimiser), structure.dtype, structure.shapes)
+    return _rule_of_object(optimiser, structure.dtype, structure.shapes)
+
+
+@lru_cache(maxsize=64)
+def _rule_of_object(optimiser: Any, dtype: str, shapes: Shapes) -> Rule:
+    # Scripts often make their optimiser anew in each call, and tracing it would cost more than a step.
+    return _rule(_Known(_identity(optimiser), optimiser), dtype, shapes)
+
+
+@lru_cache(maxsize=64)
+def _rule(known: _Known, dtype: str, shapes: Shapes) -> Rule:
+    with concretely():
+        return _elementwise(known.optimiser, dtype, shapes) or _opaque(
+            known.optimiser, dtype, shapes
+        )
+
+
+def _step(
+    optimiser: Any, gradients: Matrices, matrices: Matrices, state: Any
+) -> tuple[Matrices, Any]:
+    updates, state = optimiser.update(list(gradients), state, list(matrices))
+    return [
+        (old + change).astype(old.dtype) for old, change in zip(matrices, updates, strict=True)
+    ], state
+
+
+def _described(optimiser: Any, dtype: str, shapes: Shapes) -> str:
+    """The operations of a step, without their shapes."""
+    matrices = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
+    state = jax.eval_shape(optimiser.init, matrices)
+    text = str(jax.make_jaxpr(partial(_step, optimiser))(matrices, matrices, state))
+    return re.sub(r"\[[\d,]+\]|shape=\([\d, ]*\)|\s", "", text)
+
+
+def _elementwise(optimiser: Any, dtype: str, shapes: Shapes) -> Rule | None:
+    """The rule, if the optimiser does the same to every weight and looks at no other."""
+    single = tuple((1,) * len(shape) for shape in shapes)
+    text = _described(optimiser, dtype, shapes)
+    operations = set(re.findall(r"\]=([a-z_\d]+)|:\w+=([a-z_\d]+)", text))
+    if not {"".join(names) for names in operations} <= _ELEMENTWISE:
+        return None
+    if text != _described(optimiser, dtype, single):
+        return None
+    begun = [optimiser.init([np.full(shape, value, dtype) for shape in single]) for value in (1, 2)]
+    (leaves, tree), others = jax.tree.flatten_with_path(begun[0]), jax.tree.leaves(begun[1])
+    # For each leaf, the place in the state of its moment, or None for a count of steps.
+    places = [None if np.ndim(leaf) == 0 else path[:-1] for path, leaf in leaves]
+    firsts: dict[Any, float] = {}
+    for place, (_, leaf), other in zip(places, leaves, others, strict=True):
+        first = 0 if place is None else firsts.setdefault(place, float(np.ravel(leaf)[0]))
+        counts = np.asarray(leaf).dtype.kind == "i"
+        if (
+            np.size(leaf) != 1
+            or np.any(leaf != first)
+            or np.any(other != first)
+            or counts != (place is None)
+        ):
+            return None
+    if any(places.count(place) != len(shapes) for place in firsts):
+        return None
+
+    def step(inputs: list[Any]) -> list[Any]:
+        count, gradient, _, weight, *moments = inputs
+        given = dict(zip(firsts, moments, strict=True)) | {None: count}
+        state = [
+            jnp.full(np.shape(leaf), given[place], leaf.dtype)
+            for place, (_, leaf) in zip(places, leaves, strict=True)
+        ]
+        gradients, matrices = (
+            [jnp.full(shape, value, dtype) for shape in single] for value in (gradient, weight)
+        )
+        matrices, new = _step(optimiser, gradients, matrices, tree.unflatten(state))
+        return [*matrices, *jax.tree.leaves(new)]
+
+    try:
+        program = tracing.trace(step, 4 + len(firsts), dtype)
+    except tracing.Untraceable:
+        return None
+    # Equal formulas are one operation of the program.
+    roles = ["weight"] * len(shapes) + places
+    outputs = dict(zip(roles, program.outputs, strict=True))
+    if [outputs[role] for role in roles] != program.outputs:
+        return None
+    if None in outputs and program([7.0] * program.n_inputs)[roles.index(None)] != 8:
+        return None
+    kept = Program(
+        dtype, program.n_inputs, program.ops, [outputs[role] for role in ("weight", *firsts)]
+    )
+    names = [getattr(place[-1], "name", "") if place else "" for place in firsts]
+    if len({*names, COUNT, ""}) < len(names) + 2:
+        names = [f"moment{jax.tree_util.keystr(place)}" for place in firsts]
+    keys = frozenset(names + [COUNT] * (None in outputs))
+    return Rule(_compiled(kept), tuple(zip(names, firsts.values(), strict=True)), keys)
+
+
+@lru_cache(maxsize=64)
+def _compiled(program: Program) -> DeepOptimiser:
+    return DeepOptimiser(program, 0)
+
+
+def _opaque(optimiser: Any, dtype: str, shapes: Shapes) -> Rule:
+    state = jax.eval_shape(optimiser.init, [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes])
+    leaves, tree = jax.tree.flatten_with_path(state)
+    names = [f"optax{jax.tree_util.keystr(path)}{leaf.shape}" for path, leaf in leaves]
+    is_key = [jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key) for _, leaf in leaves]
+
+    def named(state: Any) -> Moments:
+        arrays = zip(names, is_key, jax.tree.leaves(state), strict=True)
+        return {name: jax.random.key_data(leaf) if key else leaf for name, key, leaf in arrays}
+
+    @jax.jit
+    def compiled(
+        gradients: Matrices, matrices: Matrices, moments: Moments
+    ) -> tuple[Matrices, Moments]:
+        old = [
+            jax.random.wrap_key_data(moments[name]) if key else moments[name]
+            for name, key in zip(names, is_key, strict=True)
+        ]
+        matrices, state = _step(optimiser, gradients, matrices, tree.unflatten(old))
+        return matrices, {
+            name: jnp.asarray(new, moments[name].dtype) for name, new in named(state).items()
+        }
+
+    def apply(
+        gradients: Matrices, matrices: Matrices, moments: Moments
+    ) -> tuple[Matrices, Moments]:
+        if is_traced(gradients):
+            return compiled(gradients, matrices, moments)
+        with concretely():
+            return compiled(gradients, matrices, moments)
+
+    def begin(matrices: Matrices) -> Moments:
+        with concretely():
+            return named(optimiser.init([jnp.asarray(matrix) for matrix in matrices]))
+
+    return Rule(DeepOptimiser.named(dtype, "gradient"), (), frozenset(names), (), begin, apply)

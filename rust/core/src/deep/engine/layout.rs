@@ -1,0 +1,151 @@
+//! Gives each slot of a plan its place in memory.
+
+use super::buffer::Buffer;
+use crate::deep::architecture::{Architecture, Field, padded};
+use crate::deep::plan::{Cross, Plan, Sink, Source, Step};
+use crate::exec::LINE;
+use crate::num::Float;
+
+/// The rows that a thread takes through all the steps at a time, at most and at least. More rows
+/// use the weights more often once they are fetched; fewer leave work for more threads.
+const BLOCK_ROWS: (usize, usize) = (96, 24);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Region {
+    /// The units' table.
+    Units,
+    /// What all rows share.
+    Shared,
+    /// The rows of the whole batch, from which the weights learn.
+    Batch,
+    /// The rows of one block.
+    Block,
+}
+
+/// In a region with rows, `start` is counted for each row that the region has room for.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Place {
+    pub region: Region,
+    pub start: usize,
+    pub stride: usize,
+}
+
+/// A field that a step writes, from the mean of a slot.
+pub(super) struct Store {
+    pub slot: usize,
+    pub start: usize,
+    pub carried: bool,
+}
+
+pub(super) struct Layout {
+    pub places: Vec<Place>,
+    /// For each slot whose mean over rows is wanted, where that is in a row of means.
+    pub means: Vec<Option<usize>>,
+    pub means_width: usize,
+    /// The layers whose weights a batch needs transposed, and where in the shared region.
+    pub transposed: Vec<(usize, usize)>,
+    pub outputs: Vec<usize>,
+    pub stores: Vec<Store>,
+    pub block_width: usize,
+    batch_width: usize,
+    shared: usize,
+}
+
+pub(super) struct Memory<F> {
+    pub shared: Buffer<F>,
+    pub batch: Buffer<F>,
+    /// A row for each block, holding its part of the means. The first ends as their sum.
+    pub means: Buffer<F>,
+    pub batch_rows: usize,
+    pub block_rows: usize,
+}
+
+/// Reserves `length` values at the end of a region.
+fn reserve(end: &mut usize, length: usize) -> usize {
+    std::mem::replace(end, *end + length)
+}
+
+impl Layout {
+    pub fn new(architecture: &Architecture, plan: &Plan) -> Self {
+        let width = |slot: usize| {
+            plan.slots[slot].layer.map_or(LINE, |layer| padded(architecture.layers[layer].size))
+        };
+        let mut stored: Vec<Option<Field>> = vec![None; plan.slots.len()];
+        let (mut shared, mut transposed) = (0, Vec::new());
+        for step in &plan.steps {
+            match *step {
+                Step::Load { source: Source::Stored(field), to } => stored[to] = Some(field),
+                Step::Cross { cross: Cross::Up { parent, .. }, from, to } => {
+                    let known = transposed.iter().any(|&(layer, _)| layer == parent);
+                    if plan.slots[to].per_row && architecture.link(parent).dense && !known {
+                        transposed.push((parent, reserve(&mut shared, width(from) * width(to))));
+                    }
+                }
+                _ => {}
+            }
+        }
+
+        let (mut taught, mut means) = (vec![false; plan.slots.len()], vec![None; plan.slots.len()]);
+        let (mut means_width, mut outputs, mut stores) = (0, Vec::new(), Vec::new());
+        for &(sink, slot) in &plan.sinks {
+            match sink {
+                Sink::Output => outputs.push(slot),
+                Sink::Error | Sink::Activity => taught[slot] = true,
+                _ if plan.slots[slot].per_row => {
+                    means[slot].get_or_insert_with(|| reserve(&mut means_width, width(slot)));
+                }
+                _ => {}
+            }
+            if let Sink::Stored(field) = sink {
+                let layer = plan.layer(slot);
+                let carried = field.is_carried(architecture.layers[layer].kind);
+                stores.push(Store { slot, start: architecture.field_start(layer, field), carried });
+            }
+        }
+        // A field is copied from another before that one changes.
+        stores.sort_by_key(|store| stored[store.slot].is_none());
+
+        let (mut batch_width, mut block_width) = (0, 0);
+        let places = (0..plan.slots.len()).map(|slot| {
+            // With an odd number of lines to a row, a column spreads over the whole cache.
+            let stride = ((width(slot) / LINE) | 1) * LINE;
+            let (region, start, stride) = match stored[slot] {
+                Some(field) => {
+                    (Region::Units, architecture.field_start(plan.layer(slot), field), 0)
+                }
+                None if !plan.slots[slot].per_row => {
+                    (Region::Shared, reserve(&mut shared, stride), 0)
+                }
+                None if taught[slot] => (Region::Batch, reserve(&mut batch_width, stride), stride),
+                None => (Region::Block, reserve(&mut block_width, stride), stride),
+            };
+            Place { region, start, stride }
+        });
+        let places = places.collect();
+        Self {
+            places,
+            means,
+            means_width,
+            transposed,
+            outputs,
+            stores,
+            block_width,
+            batch_width,
+            shared,
+        }
+    }
+
+    /// Blocks depend on the batch alone, so that no sum depends on the number of threads.
+    pub fn memory<F: Float>(&self, batch_rows: usize) -> Memory<F> {
+        let (most, least) = BLOCK_ROWS;
+        let blocks = batch_rows.div_ceil(most).max((batch_rows / least).clamp(1, 4));
+        let block_rows = batch_rows.div_ceil(blocks).max(1);
+        Memory {
+            shared: Buffer::new(self.shared),
+            batch: Buffer::new(self.batch_width * batch_rows),
+            means: Buffer::new(self.means_width * blocks),
+            batch_rows,
+            block_rows,
+        }
+    }
+}

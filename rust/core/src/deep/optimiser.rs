@@ -1,0 +1,97 @@
+//! Rules that turn a weight's gradient into its step.
+
+use crate::num::special::exp_m1;
+use crate::num::{Binary, Op, Precision, Program, Real, Sym};
+use crate::{Result, ensure};
+
+/// An elementwise update. Its program reads the number of earlier steps, the settings, a weight's
+/// gradient and importance, the weight and its moments. It gives the new weight and moments.
+#[derive(Debug, Clone)]
+pub struct Optimiser {
+    program: Program,
+    settings: usize,
+}
+
+impl Optimiser {
+    pub fn new(program: &Program, settings: usize) -> Result<Self> {
+        let outputs = program.outputs().len();
+        ensure!(
+            outputs > 0 && program.inputs() == 1 + settings + 2 + outputs,
+            "an optimiser gives a new value for the weight and each of its moments"
+        );
+        // Division binds the speed of a step, and the inverse of a setting is taken once.
+        let varies = program.dependence(|input| input > settings);
+        let program = Program::record(program.precision(), program.inputs(), |inputs| {
+            let mut values: Vec<Sym> = Vec::new();
+            for &op in program.ops() {
+                let value = |id| values[id as usize];
+                values.push(match op {
+                    Op::Binary(Binary::Div, [a, b])
+                        if varies[a as usize] && !varies[b as usize] =>
+                    {
+                        value(a) * value(b).recip()
+                    }
+                    _ => Sym::apply(op, |index| inputs[index as usize], value),
+                });
+            }
+            program.outputs().iter().map(|&id| values[id as usize]).collect()
+        });
+        Ok(Self { program, settings })
+    }
+
+    /// `"sgd"`, `"adam"`, `"synaptic_uncertainty"`, or `"gradient"`, whose new weight is the gradient.
+    pub fn named(name: &str, precision: Precision) -> Result<Self> {
+        let (settings, moments, update): (_, _, fn(&[Sym]) -> Vec<Sym>) = match name {
+            "sgd" => (1, 0, sgd),
+            "adam" => (4, 2, adam),
+            "synaptic_uncertainty" => (5, 1, synaptic_uncertainty),
+            "gradient" => (0, 0, |inputs| vec![inputs[1]]),
+            _ => return Err(crate::Error::Invalid(format!("unknown optimiser {name:?}"))),
+        };
+        Self::new(&Program::record(precision, settings + moments + 4, update), settings)
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    pub fn settings(&self) -> usize {
+        self.settings
+    }
+
+    pub fn moments(&self) -> usize {
+        self.program.outputs().len() - 1
+    }
+}
+
+fn unpack<T: Real, const N: usize>(inputs: &[T]) -> [T; N] {
+    std::array::from_fn(|at| inputs[at])
+}
+
+fn sgd<T: Real>(inputs: &[T]) -> Vec<T> {
+    let [_, rate, gradient, _, weight] = unpack(inputs);
+    vec![(-rate).mul_add(gradient, weight)]
+}
+
+/// Kingma and Ba (2015). The settings hold `1 - b1` and `1 - b2`, which single precision keeps
+/// accurately.
+fn adam<T: Real>(inputs: &[T]) -> Vec<T> {
+    let [count, rate, fade, fade_square, epsilon, gradient, _, weight, mean, square] =
+        unpack(inputs);
+    let seen = |fade: T| -exp_m1((count + 1.0) * (-fade).ln_1p());
+    let mean = (gradient - mean).mul_add(fade, mean);
+    let square = gradient.mul_add(gradient, -square).mul_add(fade_square, square);
+    let spread = square.sqrt().mul_add(seen(fade_square).sqrt().recip(), epsilon);
+    vec![(-(rate / seen(fade))).mul_add(mean / spread, weight), mean, square]
+}
+
+/// Each weight has a Gaussian belief, whose precision beyond the prior's fades over `window` steps.
+fn synaptic_uncertainty<T: Real>(inputs: &[T]) -> Vec<T> {
+    let [_, window, prior_precision, prior_mean, rate, scale, gradient, importance, weight, gained] =
+        unpack(inputs);
+    let pull = (prior_mean - weight).mul_add(prior_precision / window, -(rate * gradient));
+    vec![
+        weight + pull / (prior_precision + gained),
+        gained + scale.mul_add(importance, -(gained / window)),
+    ]
+}
