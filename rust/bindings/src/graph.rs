@@ -5,7 +5,7 @@ use fasthgf_core::graph::Edge;
 use fasthgf_core::num::{Precision, Program};
 use fasthgf_core::rules::coupling::Coupling;
 use fasthgf_core::rules::volatility::Scheme;
-use fasthgf_core::rules::{Beliefs, Network, Settings, Step};
+use fasthgf_core::rules::{Beliefs, Network, Settings, Step, chance};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use strum::VariantNames;
@@ -97,6 +97,18 @@ impl PyGraph {
             written.iter().map(|&slot| beliefs.values()[slot]).collect()
         });
         Ok((PyProgram(program), written))
+    }
+
+    /// The program from the slots after the predictions, then some uniform numbers above 0, to a
+    /// draw of every input's columns.
+    fn draw(&self) -> PyResult<PyProgram> {
+        let (network, slots) = (&self.network, self.network.structure.slots());
+        let inputs: Vec<_> = network.inputs().collect();
+        let uniforms = network.uniforms_to_draw(&inputs).map_err(raise)?;
+        Ok(PyProgram(Program::record(self.precision, slots + uniforms, |given| {
+            let beliefs = Beliefs::new(&network.structure, given[..slots].to_vec());
+            network.draw(&beliefs, &inputs, &mut chance::reading(&given[slots..])).concat()
+        })))
     }
 
     /// The run over rows of data; the arguments are those of the core's `filter::Request`.

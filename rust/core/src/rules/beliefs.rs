@@ -177,10 +177,13 @@ impl<'a, T: Real> Beliefs<'a, T> {
 
     /// The function on an edge, at the predicted mean of the edge's parent.
     pub fn coupled(&self, edge: usize, parent: usize) -> Taylor<T> {
-        let mean = self.get(parent, EXPECTED_MEAN);
+        self.coupled_at(edge, self.get(parent, EXPECTED_MEAN))
+    }
+
+    pub fn coupled_at(&self, edge: usize, state: T) -> Taylor<T> {
         self.structure.functions[edge]
             .as_ref()
-            .map_or_else(|| Taylor::identity(mean), |function| function.at(mean))
+            .map_or_else(|| Taylor::identity(state), |function| function.at(state))
     }
 
     pub fn predicted(&self, node: usize) -> Gaussian<T> {

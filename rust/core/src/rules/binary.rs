@@ -3,6 +3,7 @@
 //! By convention its two precisions hold the variance `p * (1 - p)` of the predicted outcome.
 
 use super::beliefs::{Beliefs, Structure};
+use super::chance::Chance;
 use super::continuous;
 use super::field::{
     Domain, EXPECTED_MEAN, EXPECTED_PRECISION, Field, MEAN, OBSERVED, PRECISION, VALUE_ERROR,
@@ -69,6 +70,16 @@ impl Rule for Binary {
             prediction(continuous::parents_drift(beliefs, node), beliefs.clipping());
         beliefs.set(node, EXPECTED_MEAN, probability);
         beliefs.set(node, EXPECTED_PRECISION, variance);
+    }
+
+    fn draw<T: Real, C: Chance<T>>(
+        &self,
+        beliefs: &Beliefs<T>,
+        node: usize,
+        chance: &mut C,
+    ) -> Option<Vec<T>> {
+        let probability = beliefs.get(node, EXPECTED_MEAN);
+        Some(vec![chance.pick(&[probability, probability.complement()])[0]])
     }
 
     fn errors<T: Real>(&self, beliefs: &mut Beliefs<T>, node: usize) {

@@ -4,6 +4,7 @@
 //! never changes, and time does not pass for it. Any other is *hidden*.
 
 use super::beliefs::{Beliefs, Structure};
+use super::chance::Chance;
 use super::constant;
 use super::coupling::Taylor;
 use super::field::{
@@ -262,6 +263,22 @@ impl Rule for Continuous {
         beliefs.set(index, CURRENT_VARIANCE, previous);
         beliefs.set(index, CONDITIONAL_PRECISION, (previous + step).recip());
         beliefs.set(index, EFFECTIVE_PRECISION, step * precision);
+    }
+
+    fn draw<T: Real, C: Chance<T>>(
+        &self,
+        beliefs: &Beliefs<T>,
+        index: usize,
+        chance: &mut C,
+    ) -> Option<Vec<T>> {
+        let node = Node { beliefs, index };
+        let mean = node.parents(Value).iter().fold(node.get(TONIC_DRIFT), |mean, &link| {
+            let parent = beliefs.predicted(link.node);
+            let state =
+                chance.deviation(link.node).mul_add(parent.precision.recip().sqrt(), parent.mean);
+            beliefs.strength(link).mul_add(beliefs.coupled_at(link.edge, state).value, mean)
+        });
+        Some(vec![chance.normal().mul_add(node.get(CONDITIONAL_PRECISION).recip().sqrt(), mean)])
     }
 
     fn posterior<T: Real>(

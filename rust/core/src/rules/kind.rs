@@ -4,6 +4,7 @@ use enum_dispatch::enum_dispatch;
 
 use super::beliefs::{Beliefs, Structure};
 use super::binary::{self, Binary};
+use super::chance::Chance;
 use super::constant::{self, Constant};
 use super::continuous::{self, Continuous};
 use super::field::{Domain, Field};

@@ -5,6 +5,7 @@
 
 mod beliefs;
 pub mod binary;
+pub mod chance;
 pub mod constant;
 pub mod continuous;
 pub mod coupling;

@@ -3,12 +3,13 @@
 use strum::{EnumString, IntoStaticStr};
 
 use super::beliefs::{Beliefs, Settings, Structure, Usage};
+use super::chance::{self, Chance};
 use super::coupling::Coupling;
 use super::kind::Kind;
 use super::rule::Rule;
 use crate::graph::{Edge, EdgeKind, Topology};
 use crate::num::Real;
-use crate::{Result, ensure};
+use crate::{Error, Result, ensure};
 
 /// One of the things that a node does in a trial.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr)]
@@ -121,6 +122,31 @@ impl Network {
     pub fn predict<T: Real>(&self, beliefs: &mut Beliefs<T>, time_step: T) {
         beliefs.set_time_step(time_step);
         self.prediction_steps().for_each(|(node, step)| self.apply(beliefs, node, step));
+    }
+
+    /// Between the halves of a trial: an observation for each of `inputs`, which must have passed
+    /// [`Self::uniforms_to_draw`].
+    pub fn draw<T: Real>(
+        &self,
+        beliefs: &Beliefs<T>,
+        inputs: &[usize],
+        chance: &mut impl Chance<T>,
+    ) -> Vec<Vec<T>> {
+        inputs.iter().filter_map(|&node| self.kinds[node].draw(beliefs, node, chance)).collect()
+    }
+
+    /// How many uniform numbers a `Sampler` takes to draw `inputs`, if they can be drawn.
+    pub fn uniforms_to_draw(&self, inputs: &[usize]) -> Result<usize> {
+        let beliefs = Beliefs::new(&self.structure, vec![1.0; self.structure.slots()]);
+        let (count, refused) = chance::count_uniforms(|sampler| {
+            inputs.iter().find(|&&node| self.kinds[node].draw(&beliefs, node, sampler).is_none())
+        });
+        refused.map_or(Ok(count), |&node| {
+            Err(Error::Invalid(format!(
+                "Input {node} is a {} node, which has no distribution to draw observations from.",
+                self.kinds[node].name()
+            )))
+        })
     }
 
     /// The second half of a trial. `observation` gives an input's values and whether it was

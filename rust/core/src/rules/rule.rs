@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use enum_dispatch::enum_dispatch;
 
 use super::beliefs::{Beliefs, Structure};
+use super::chance::Chance;
 use super::field::{Domain, Field, MEAN, OBSERVED};
 use crate::Result;
 use crate::graph::EdgeKind;
@@ -72,6 +73,17 @@ pub trait Rule {
     }
 
     fn predict<T: Real>(&self, _beliefs: &mut Beliefs<T>, _node: usize) {}
+
+    /// After the predictions: an observation from an input's predictive distribution, a value per
+    /// column of its support. A kind that cannot be sampled gives none.
+    fn draw<T: Real, C: Chance<T>>(
+        &self,
+        _beliefs: &Beliefs<T>,
+        _node: usize,
+        _chance: &mut C,
+    ) -> Option<Vec<T>> {
+        None
+    }
 
     /// `values` may be anything, NaN included, where `observed` is 0.
     fn observe<T: Real>(&self, beliefs: &mut Beliefs<T>, node: usize, values: &[T], observed: T) {
