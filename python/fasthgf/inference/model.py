@@ -71,7 +71,7 @@ class Model:
                 )
         for name in self.response_parameters:
             one_of("response parameter", name, [field.name for field in self.response.parameters])
-        self.response.score(network.layout())
+        self.response.score(network.wiring().layout)
         if self.priors:
             self._parameters().mapping(list(self.priors), needs_all=False)
 
@@ -154,6 +154,8 @@ class Model:
         parameters = self._parameters()
         layout, response = parameters.layout, self.response if scored else None
 
+        acts = self.network.has_actions()
+
         def read() -> tuple[Rows, Array]:
             trials = read_trials(
                 layout,
@@ -162,23 +164,26 @@ class Model:
                 cohort.observed,
                 resets=cohort.resets,
                 missing_inputs=self.missing_inputs,
+                raw=acts,
                 argument="inputs",
                 where=cohort.describe_row,
             )
             parts = [trials.data, *(response.columns(cohort, trials) if response else [])]
             return trials.rows, namespace(parts).concatenate(parts, axis=1)
 
-        rows, data = cohort.memo.get((layout, response, self.missing_inputs), read)
-        return Problem(
-            parameters, list(names), cohort, rows, data, self.network.backend, self._memo
-        )
+        rows, data = cohort.memo.get((layout, response, self.missing_inputs, acts), read)
+        traced = parameters.traced or is_traced(data, *names.values())
+        if traced and self.network.backend != "rust":
+            parameters = self._parameters(under_jax=True)
+        return Problem(parameters, list(names), cohort, rows, data, self.network, self._memo)
 
     def __repr__(self) -> str:
         return f"Model({self.network!r}, response={self.response.name!r}, free={list(self.priors)})"
 
-    def _parameters(self) -> Parameters:
+    def _parameters(self, under_jax: bool = False) -> Parameters:
+        start = self.network.start()
         return Parameters(
-            self.network.snapshot(),
+            start.under_jax() if under_jax else start,
             self.response.parameters,
             self.response_parameters,
             self.derived,

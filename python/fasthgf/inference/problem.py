@@ -1,7 +1,7 @@
 """A model bound to data and to a choice of free parameters, ready for a backend."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fasthgf.caching import Memo
 from fasthgf.checks import Array, is_traced, namespace, numbers, require_memory
 from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.parameters import Parameters
+from fasthgf.model.network import Network
 from fasthgf.model.trials import Rows
 from fasthgf.priors import Prior
 from fasthgf.tracing import trace
@@ -25,7 +26,7 @@ class Problem:
         cohort: Cohort,
         rows: Rows,
         data: Array,
-        backend: str,
+        network: Network,
         memo: Memo,
     ) -> None:
         self.layout, self.names, self.cohort, self.rows, self.backend = (
@@ -33,8 +34,11 @@ class Problem:
             tuple(names),
             cohort,
             rows,
-            backend,
+            network.backend,
         )
+        self._network, self._needs_jax = network, network.needs_jax()
+        if self._needs_jax:
+            self.backend = backends.choose(self.backend, self._needs_jax)
         self.table = backends.Table(data, cohort.bounds)
         self._parameters, self._memo = parameters, memo
 
@@ -45,6 +49,13 @@ class Problem:
             (parameters.key(), self.names, bool(summed)),
             lambda: parameters.mapping(self.names, needs_all=bool(summed)),
         )
+
+        if self._needs_jax:
+            backends.load("jax")
+            from fasthgf.inference import open_scan
+
+            request = self.rows, readout, mapping, summed, divergence
+            return cast(_core.Scan, open_scan.record(self._network, *request, self._memo))
 
         def record() -> _core.Scan:
             unbound = [None] * len(parameters.values)

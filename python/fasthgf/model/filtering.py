@@ -3,8 +3,6 @@
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fasthgf import _core, backends
 from fasthgf.checks import Array, is_traced, warn
 from fasthgf.model.layout import Layout
@@ -31,8 +29,15 @@ class Run:
     """An `Outcome` whose nested dictionaries are built when first read."""
 
     def __init__(
-        self, start: Snapshot, results: Array, emitted: Array, columns: list[int] | None
+        self,
+        start: Snapshot,
+        results: Array,
+        emitted: Array,
+        trials: int,
+        columns: list[int] | None,
     ) -> None:
+        """`emitted` holds a series for each column."""
+        self._trials = trials
         self._start, self._results, self._emitted, self._columns = start, results, emitted, columns
         self.divergence = None if is_traced(results) else divergence_from(results)
 
@@ -46,16 +51,16 @@ class Run:
     def node_trajectories(self) -> Attributes | None:
         if self._columns is None:
             return None
-        distinct = list(self._emitted.T)
+        distinct = list(self._emitted)
         changed = zip(
             self._start.layout.written, map(distinct.__getitem__, self._columns), strict=True
         )
-        return self._start.nested((len(self._emitted),), changed)
+        return self._start.nested((self._trials,), changed)
 
 
 def divergence_from(results: Array) -> Divergence | None:
     """Read the last three results of a scan that looks for divergence."""
-    trial, node, code = results[-3:].tolist()
+    trial, node, code = map(float, results[-3:])
     cause = _CAUSES[int(code)]
     return Divergence(int(node), int(trial), cause) if cause else None
 
@@ -63,12 +68,18 @@ def divergence_from(results: Array) -> Divergence | None:
 def run(start: Snapshot, trials: Trials, backend: str, record: bool) -> Run:
     traced = start.traced or is_traced(trials.data)
     runner = backends.load(backends.choose(backend, "JAX tracers" if traced else None))
+    start = start.under_jax() if traced else start
     scan, columns = filter_scan(start, trials.rows, record)
-    results, emitted = runner.run(scan, start.parameters(), backends.Table.single(trials.data))
-    if isinstance(emitted, np.ndarray):
+    if traced:
+        from fasthgf.backends.jax.loop import run_apart
+
+        results, emitted = run_apart(scan, start.values, trials.data)
+    else:
+        (results,), table = runner.run(scan, start.parameters(), backends.Table.single(trials.data))
         # Equal trajectories share a column.
-        emitted.setflags(write=False)
-    return Run(start, results[0], emitted[0], columns if record else None)
+        table.setflags(write=False)
+        emitted = table[0].T
+    return Run(start, results, emitted, len(trials.data), columns if record else None)
 
 
 def filter_scan(start: Snapshot, rows: Rows, record: bool) -> tuple[_core.Scan, list[int]]:

@@ -36,6 +36,12 @@ class Settings(NamedTuple):
             one_of("volatility_updates", scheme, SCHEMES), bool(mean_field), cap, dtype_name(dtype)
         )
 
+    def under_jax(self) -> "Settings":
+        """In the precision that JAX computes in now, which sets the overflow guards."""
+        from fasthgf.backends.jax.replay import precision
+
+        return self._replace(dtype=precision(self.dtype))
+
 
 class Place(NamedTuple):
     """An attribute, at `attributes[node][group][key]` or, with no group, `attributes[node][key]`."""
@@ -127,7 +133,7 @@ def _links(edges: Edges, dtype: str) -> list[tuple[int, int, str, _core.Program 
     links, from_children = [], set()
     for node, lists in enumerate(edges):
         programs = [
-            None if lists.node_type == CONSTANT else _program(function, dtype)
+            None if lists.node_type == CONSTANT else coupling_program(function, dtype)
             for function in functions_of(lists)
         ]
         links += [
@@ -147,7 +153,7 @@ def _links(edges: Edges, dtype: str) -> list[tuple[int, int, str, _core.Program 
     return links
 
 
-def _program(function: CouplingFunction, dtype: str) -> _core.Program | None:
+def coupling_program(function: CouplingFunction, dtype: str) -> _core.Program | None:
     if isinstance(function, str):
         return _core.Program.function(dtype, function)
     if function is None or isinstance(function, _core.Program):
@@ -176,5 +182,5 @@ def _plain(lists: AdjacencyLists, dtype: str) -> AdjacencyLists:
     if type(lists) is AdjacencyLists and lists.coupling_fn == (None,):
         return lists
     neighbours = (tuple(getattr(lists, side) or ()) or None for side in STRENGTHS)
-    functions = tuple(_program(function, dtype) for function in functions_of(lists))
+    functions = tuple(coupling_program(function, dtype) for function in functions_of(lists))
     return AdjacencyLists._make((lists.node_type, *neighbours, functions or (None,)))

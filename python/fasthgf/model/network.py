@@ -7,17 +7,19 @@ from fasthgf import backends
 from fasthgf.checks import one_of, whole_number
 from fasthgf.model import building, filtering, table
 from fasthgf.model.editing import Editor, get_input_idxs
+from fasthgf.model.extensible import Extensible
 from fasthgf.model.kinds import SHARED_FIELDS
-from fasthgf.model.layout import Layout, Settings, lower
+from fasthgf.model.layout import Layout, Settings
 from fasthgf.model.snapshot import Snapshot
 from fasthgf.model.trials import read_trials
+from fasthgf.model.wiring import Wiring
 from fasthgf.typing import AdjacencyLists, Attributes, Divergence, Edges
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Network:
+class Network(Extensible):
     """A generalised Hierarchical Gaussian Filter: nodes joined by value and volatility edges.
 
     Methods that build or run the network change it and return it. Every run reads the current
@@ -56,7 +58,7 @@ class Network:
         self.attributes: Attributes = {-1: {"time_step": 0.0, "precision_clipping_value": clipping}}
         self._edges: list[AdjacencyLists] = []
         self._frozen_edges: Edges | None = None
-        self._lowered: tuple[Edges, Settings, Layout] | None = None
+        self._lowered: tuple[Edges, Settings, Wiring] | None = None
         self._run: filtering.Run | filtering.Outcome = filtering.Outcome()
 
     @property
@@ -191,7 +193,7 @@ class Network:
             missing_inputs: On a trial without any input, "predict" lets time pass, and "skip"
                 leaves the beliefs as they were.
         """
-        start = self.snapshot(resume)
+        start, needs_jax = self.start(resume), self.needs_jax()
         trials = read_trials(
             start.layout,
             input_data,
@@ -199,10 +201,13 @@ class Network:
             observed,
             input_idxs=input_idxs,
             missing_inputs=missing_inputs,
+            raw=self.has_actions(),
         )
-        self._run = filtering.run(start, trials, self.backend, bool(record_trajectories))
-        if self.divergence:
-            filtering.warn_of(self.divergence, self.volatility_updates)
+        if needs_jax:
+            backends.choose(self.backend, needs_jax)
+            self._keep(self._run_open(start, trials, rng_keys, bool(record_trajectories)))
+        else:
+            self._keep(filtering.run(start, trials, self.backend, bool(record_trajectories)))
         return self
 
     def surprise(
@@ -238,26 +243,41 @@ class Network:
 
         return plot_nodes(self, *args, **options)
 
-    def layout(self) -> Layout:
-        """The current structure, lowered for the backends."""
-        edges = self.edges
-        settings = Settings(
+    def settings(self) -> Settings:
+        """The options that shape the equations, as they are now."""
+        return Settings(
             self.volatility_updates,
             self.mean_field_updates,
             self.max_posterior_precision,
             self.dtype,
-        )
-        lowered = self._lowered
+        ).checked()
+
+    def wiring(self) -> Wiring:
+        """The current structure, with any coupling functions that only JAX can call."""
+        edges, settings, lowered = self.edges, self.settings(), self._lowered
         if lowered is None or lowered[0] is not edges or lowered[1] != settings:
-            lowered = self._lowered = edges, settings, lower(edges, settings.checked())
+            lowered = self._lowered = edges, settings, Wiring(edges, settings)
         return lowered[2]
 
+    def layout(self) -> Layout:
+        """The current structure, lowered for the backends. Its programs are whole."""
+        wiring = self.wiring()
+        if wiring.needs_jax:
+            raise ValueError(f"This call cannot take {wiring.needs_jax}.")
+        return wiring.layout
+
     def snapshot(self, resume: bool = False) -> Snapshot:
+        """`start`, for a caller that would miss custom steps and so must refuse them."""
+        if reason := self.needs_jax():
+            raise ValueError(f"This call cannot take {reason}.")
+        return self.start(resume)
+
+    def start(self, resume: bool = False) -> Snapshot:
         """The numbers from which a run starts: `attributes`, or to resume, `last_attributes`."""
         last = self.last_attributes if resume else None
         if last is None:
-            return Snapshot(self.layout(), self.attributes)
-        return Snapshot(self.layout(), last, check=False)
+            return Snapshot(self.wiring().layout, self.attributes)
+        return Snapshot(self.wiring().layout, last, check=False)
 
     def __getstate__(self) -> dict[str, Any]:
         stored = filtering.Outcome(self.node_trajectories, self.last_attributes, self.divergence)

@@ -9,7 +9,7 @@ import numpy as np
 from fasthgf.checks import Array, is_traced, namespace, warn
 from fasthgf.model.editing import strength_list
 from fasthgf.model.kinds import CONTINUOUS, SHARED_FIELDS, STRENGTHS
-from fasthgf.model.layout import Layout
+from fasthgf.model.layout import Layout, lower
 from fasthgf.typing import Attributes
 
 _SHARED_KEYS = {field.name for field in SHARED_FIELDS}
@@ -35,6 +35,12 @@ class Snapshot:
         #: Keys that no rule reads, by node and group.
         self.own: dict[tuple[int, str], dict[str, Any]] = {}
         self._read_own_keys(attributes, check)
+
+    def under_jax(self) -> "Snapshot":
+        """The same numbers, for a run inside the user's JAX transformation."""
+        twin = copy(self)
+        twin.layout = lower(self.layout.edges, self.layout.settings.under_jax())
+        return twin
 
     def parameters(self) -> Array:
         """The slots as the parameters of one job."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasthgf.checks import Array, is_traced, namespace, numbers, one_of, whole_number
-from fasthgf.fields import FLAG, NOT_NEGATIVE
+from fasthgf.fields import FINITE, FLAG, NOT_NEGATIVE
 from fasthgf.model.layout import Layout
 
 MISSING_INPUTS = ("predict", "skip")
@@ -43,12 +43,18 @@ def read_trials(
     input_idxs: Any = None,
     resets: Array | None = None,
     missing_inputs: str = "predict",
+    raw: bool = False,
     argument: str = "input_data",
     where: Callable[[int], str] = row_number,
 ) -> Trials:
-    """`argument` is the user's name for `values`, and `where` describes a row in errors."""
-    inputs = layout.inputs if input_idxs is None else _chosen_inputs(layout, input_idxs)
+    """`argument` is the user's name for `values`, and `where` describes a row in errors.
+
+    `raw` values are for action steps to turn into observations, and so may be any number.
+    """
+    inputs = layout.inputs if input_idxs is None else chosen_inputs(layout, input_idxs)
     supports = [layout.kinds[node].support for node in inputs]
+    if raw:
+        supports = [[FINITE] * len(support) for support in supports]
     values = _matrix(argument, values, inputs, sum(map(len, supports)))
     parts = [values]
     mask = None if observed is None else read_mask(observed, len(values), len(inputs), where)
@@ -98,7 +104,7 @@ def read_mask(observed: Any, trials: int, inputs: int, where: Callable[[int], st
     )
 
 
-def _chosen_inputs(layout: Layout, input_idxs: Any) -> tuple[int, ...]:
+def chosen_inputs(layout: Layout, input_idxs: Any) -> tuple[int, ...]:
     inputs = tuple(whole_number("input_idxs", node) for node in np.ravel(input_idxs))
     if not inputs or len(set(inputs)) < len(inputs) or not set(inputs) <= set(layout.inputs):
         raise ValueError(

@@ -2,10 +2,10 @@
 
 use fasthgf_core::filter::{self, Request, Rows};
 use fasthgf_core::graph::Edge;
-use fasthgf_core::num::{Precision, Program};
+use fasthgf_core::num::{Precision, Program, Sym};
 use fasthgf_core::rules::coupling::Coupling;
 use fasthgf_core::rules::volatility::Scheme;
-use fasthgf_core::rules::{Beliefs, Network, Settings, Step, chance};
+use fasthgf_core::rules::{Beliefs, Network, Rule, Settings, Step, chance};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use strum::VariantNames;
@@ -31,6 +31,33 @@ pub struct PyGraph {
 
 fn named(steps: impl Iterator<Item = (usize, Step)>) -> Vec<(usize, &'static str)> {
     steps.map(|(node, step)| (node, step.into())).collect()
+}
+
+impl PyGraph {
+    fn node(&self, node: usize) -> PyResult<usize> {
+        let exists = node < self.network.structure.topology.nodes();
+        exists
+            .then_some(node)
+            .ok_or_else(|| PyValueError::new_err(format!("There is no node {node}.")))
+    }
+
+    /// What `change` writes, as a program of the slots and `extra` more inputs.
+    fn writing(
+        &self,
+        extra: usize,
+        change: impl FnOnce(&mut Beliefs<Sym>, &[Sym]),
+    ) -> (PyProgram, Vec<usize>) {
+        let (structure, mut written) = (&self.network.structure, Vec::new());
+        let program = Program::record(self.precision, structure.slots() + extra, |inputs| {
+            let (slots, extra) = inputs.split_at(structure.slots());
+            let mut beliefs = Beliefs::new(structure, slots.to_vec());
+            change(&mut beliefs, extra);
+            let usage = beliefs.usage();
+            written.extend((0..slots.len()).filter(|&slot| usage[slot].written));
+            written.iter().map(|&slot| beliefs.values()[slot]).collect()
+        });
+        (PyProgram(program), written)
+    }
 }
 
 #[pymethods]
@@ -76,27 +103,27 @@ impl PyGraph {
         named(self.network.update_steps())
     }
 
-    /// One step of one node: the program from all slots to those that it writes, and which those are.
-    fn step(&self, node: usize, step: &str) -> PyResult<(PyProgram, Vec<usize>)> {
-        let (structure, step) = (&self.network.structure, parse("step", step)?);
-        if node >= structure.topology.nodes() {
-            return Err(PyValueError::new_err(format!("There is no node {node}.")));
-        }
-        let mut written = Vec::new();
-        let program = Program::record(self.precision, structure.slots(), |slots| {
-            let mut beliefs = Beliefs::new(structure, slots.to_vec());
-            self.network.apply(&mut beliefs, node, step);
-            written.extend(
-                beliefs
-                    .usage()
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, usage)| usage.written)
-                    .map(|(slot, _)| slot),
-            );
-            written.iter().map(|&slot| beliefs.values()[slot]).collect()
-        });
-        Ok((PyProgram(program), written))
+    /// Some steps in turn: the program from all slots to those that they write, and which those are.
+    fn steps(&self, steps: Vec<(usize, String)>) -> PyResult<(PyProgram, Vec<usize>)> {
+        let steps = steps.iter().map(|(node, step)| Ok((self.node(*node)?, parse("step", step)?)));
+        let steps: Vec<_> = steps.collect::<PyResult<_>>()?;
+        Ok(self.writing(0, |beliefs, _| {
+            steps.iter().for_each(|&(node, step)| self.network.apply(beliefs, node, step))
+        }))
+    }
+
+    /// As `steps`, for an input's observation. Its values and whether it was observed follow the slots.
+    fn observation(&self, node: usize) -> PyResult<(PyProgram, Vec<usize>)> {
+        let kind = self.network.kind(self.node(node)?);
+        let width = kind.support().len();
+        Ok(self.writing(width + 1, |beliefs, given| {
+            kind.observe(beliefs, node, &given[..width], given[width])
+        }))
+    }
+
+    /// See the core's `filter::health_check`.
+    fn health_check(&self) -> PyProgram {
+        PyProgram(filter::health_check(&self.network, self.precision))
     }
 
     /// The program from the slots after the predictions, then some uniform numbers above 0, to a

@@ -1,22 +1,28 @@
 """Runs scans with JAX, on its default device or spread over all the devices of that kind."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
 from fasthgf._core import Scan, get_num_threads
 from fasthgf.backends.interface import Table, allocate
-from fasthgf.backends.jax import loop
+from fasthgf.backends.jax import function_scan, loop
+from fasthgf.backends.jax.forward import differentiable
+from fasthgf.backends.jax.function_scan import FunctionScan
+from fasthgf.backends.jax.replay import precision
 from fasthgf.checks import Array, is_traced
-from fasthgf.jax_scopes import concretely
+from fasthgf.jax_scopes import concretely, transforming
 from fasthgf.progress import Progress
 
 #: The jobs that a device takes at once. On a CPU, more would fall out of the cache.
 _CPU_JOBS, _ACCELERATOR_JOBS = 256, 1 << 16
+_FORWARD_PARAMETERS = 6
 
 
 def run(
@@ -25,11 +31,35 @@ def run(
     """See `Backend.run`. Tracers give tracers, in JAX's precision; all else gives NumPy arrays."""
     if series is None:
         series = np.arange(len(parameters), dtype=np.uintp) % (len(table.bounds) - 1)
-    if is_traced(parameters, table.rows):
-        fixed, series = loop.by_job(parameters, series.astype(np.int32))
-        return loop.run(scan, fixed, loop.Padded.of(table), series)
+    # Python functions may hold tracers of their own.
+    if is_traced(parameters, table.rows) or (isinstance(scan, FunctionScan) and transforming()):
+        data = loop.Padded.of(table), series.astype(np.int32)
+        if _suits_forward_mode(scan, table):
+            results = _forward(scan, jnp.asarray(parameters, precision(scan.dtype)), data)
+            return results, np.empty((len(parameters), len(data[0].rows), 0))
+        return _run_traced(scan, parameters, data)
     table = table._replace(rows=np.asarray(table.rows, scan.dtype))
     return _run_in_blocks(scan, np.asarray(parameters, scan.dtype), table, series.astype(np.int32))
+
+
+def _run_traced(
+    scan: Scan, parameters: Array, data: tuple[loop.Padded, Array]
+) -> tuple[Array, Array]:
+    fixed, series = loop.by_job(parameters, data[1])
+    return _loop_of(scan)(scan, fixed, data[0], series)
+
+
+_forward = jax.jit(differentiable(lambda *arguments: _run_traced(*arguments)[0]), static_argnums=0)
+
+
+def _suits_forward_mode(scan: Scan, table: Table) -> bool:
+    """Carrying a few derivatives along beats reverse mode, and needs no memory per trial."""
+    few = isinstance(scan, Scan) and scan.n_parameters <= _FORWARD_PARAMETERS
+    return few and not scan.n_emitted and not is_traced(table.rows)
+
+
+def _loop_of(scan: Scan | FunctionScan) -> Callable[..., tuple[Array, Array]]:
+    return function_scan.run if isinstance(scan, FunctionScan) else loop.run
 
 
 def _run_in_blocks(
@@ -56,7 +86,7 @@ def _run_in_blocks(
         with concretely():
             own = loop.by_job(parameters[block], series[block])
             fixed, own_series = jax.device_put(own, split) if len(devices) > 1 else own
-            answers = loop.run(scan, fixed, data, own_series)
+            answers = _loop_of(scan)(scan, fixed, data, own_series)
         for whole, part in zip((results, emitted), answers, strict=True):
             whole[first:end] = np.asarray(part)[: end - first]
         return end

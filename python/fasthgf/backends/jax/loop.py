@@ -1,8 +1,9 @@
 """A scan as a `lax.scan` whose every value is a vector with an entry per job."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -49,42 +50,56 @@ def by_job(parameters: Array, series: Array) -> tuple[list[Array], Array]:
 @partial(jax.jit, static_argnums=0)
 def run(scan: Scan, fixed: list[Array], data: Padded, series: Array) -> tuple[Array, Array]:
     """See `Backend.run`; `fixed` and `series` are as `by_job` gives them."""
-    jobs, shape, step = series.size, series.shape, scan.step
+    jobs = series.size
 
+    def stacked(values: list[Array]) -> Array:
+        return jnp.stack(values) if values else jnp.zeros((0, *series.shape), precision(scan.dtype))
+
+    results, emitted = _loop(scan, fixed, data, series, stacked)
+    emitted = emitted.reshape(len(data.rows), scan.n_emitted, jobs)
+    return stacked(results).reshape(scan.n_results, jobs).T, jnp.moveaxis(emitted, 2, 0)
+
+
+@partial(jax.jit, static_argnums=0)
+def run_apart(scan: Scan, fixed: list[Array], rows: Array) -> tuple[list[Array], list[Array]]:
+    """One job, with an array per result and per emitted value.
+
+    JAX can then drop what a caller never reads, and differentiate in the traced parameters alone.
+    """
+    return _loop(scan, fixed, Padded(rows[:, :, None], None), np.int32(0), list)
+
+
+def _loop(
+    scan: Scan, fixed: list[Array], data: Padded, series: Array, pack: Callable[[list[Array]], Any]
+) -> tuple[list[Array], Any]:
+    step, lengths = scan.step, data.lengths
     rows, columns, n_series = data.rows.shape
-    cells = rows * (columns * n_series + scan.n_emitted * jobs)
-    stretches = math.ceil(cells / _STRETCH_CELLS) if jobs == 1 and cells else 1
+    cells = rows * (columns * n_series + scan.n_emitted)
+    stretches = math.ceil(cells / _STRETCH_CELLS) if series.size == 1 and cells else 1
     stretch = math.ceil(rows / stretches)
-    lengths = data.lengths
     if lengths is None and stretches * stretch > rows:
         lengths = jnp.full(n_series, rows)
 
     def spread(values: list[Array]) -> list[Array]:
-        return [jnp.broadcast_to(value, shape) for value in values]
+        return [jnp.broadcast_to(value, series.shape) for value in values]
 
-    def stacked(values: list[Array]) -> Array:
-        return (
-            jnp.stack(spread(values)) if values else jnp.zeros((0, *shape), precision(scan.dtype))
-        )
-
-    def advance(state: list[Array], given: tuple[Array, Array]) -> tuple[list[Array], Array]:
+    def advance(state: list[Array], given: tuple[Array, Array]) -> tuple[list[Array], Any]:
         number, cells = given
-        row = cells[:, 0] if cells.shape[1] == 1 else cells[:, series]
-        outputs = evaluate(step, [*fixed, *state, *row])
-        following, emitted = outputs[: len(state)], stacked(outputs[len(state) :])
+        row = cells[:, 0] if n_series == 1 else cells[:, series]
+        outputs = spread(evaluate(step, [*fixed, *state, *row]))
+        following, emitted = outputs[: len(state)], outputs[len(state) :]
         if lengths is not None:
             running = number < lengths[series]
             following = [jnp.where(running, *pair) for pair in zip(following, state, strict=True)]
-            emitted = jnp.where(running, emitted, jnp.nan)
-        return spread(following), emitted
+            emitted = [jnp.where(running, value, jnp.nan) for value in emitted]
+        return following, pack(emitted)
 
     state = spread(evaluate(scan.start, fixed))
     numbered = jnp.arange(stretches * stretch).reshape(stretches, stretch)
     if stretches == 1:
         state, emitted = lax.scan(advance, state, (numbered[0], data.rows))
     else:
-        given = numbered, data.rows.at[numbered].get(mode="clip")
+        given = numbered, jnp.take(data.rows, numbered, axis=0, mode="clip")
         state, emitted = lax.scan(partial(lax.scan, advance), state, given)
-        emitted = emitted.reshape(numbered.size, *emitted.shape[2:])[:rows]
-    results = stacked(evaluate(scan.finish, [*fixed, *state])).reshape(scan.n_results, jobs)
-    return results.T, jnp.moveaxis(emitted.reshape(len(data.rows), scan.n_emitted, jobs), 2, 0)
+        emitted = jax.tree.map(lambda x: x.reshape(numbered.size, *x.shape[2:])[:rows], emitted)
+    return spread(evaluate(scan.finish, [*fixed, *state])), emitted

@@ -1,6 +1,6 @@
 //! Notices beliefs that turn invalid or run away.
 
-use crate::num::{Real, sum};
+use crate::num::{Precision, Program, Real, sum};
 use crate::rules::{Beliefs, Health, Network, Rule};
 
 /// No evidence that a task can give justifies log-odds of this size.
@@ -59,4 +59,15 @@ pub(super) fn after_trial<T: Real>(
         ran_away.select(RUNAWAY, invalid.not_below(0.0).select(INVALID, 0.0)),
     ];
     std::array::from_fn(|at| so_far[2].is_set().select(so_far[at], now[at]))
+}
+
+/// For runs that are not a [`super::scan`]. From the slots after a trial and the divergence so far
+/// (at first -1, 0, 0), to the divergence now and a number that is NaN if any belief is invalid.
+pub fn health_check(network: &Network, precision: Precision) -> Program {
+    let slots = network.structure.slots();
+    Program::record(precision, slots + 3, |inputs| {
+        let beliefs = Beliefs::new(&network.structure, inputs[..slots].to_vec());
+        [&after_trial(network, &beliefs, &inputs[slots..])[..], &[poison(network, &beliefs)]]
+            .concat()
+    })
 }

@@ -3,6 +3,7 @@
 mod divergence;
 mod rows;
 
+pub use self::divergence::health_check;
 pub use self::rows::Rows;
 use crate::num::{Program, Real, Scan, Stepped, Sym, sum};
 use crate::rules::{Beliefs, Network};

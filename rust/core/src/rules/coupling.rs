@@ -59,7 +59,11 @@ pub struct Taylor<T> {
 pub struct Coupling(Program);
 
 impl Coupling {
+    /// A function with three outputs gives its own slope and curvature.
     pub fn new(function: &Program) -> Result<Self> {
+        if (function.inputs(), function.outputs().len()) == (1, 3) {
+            return Ok(Self(function.clone()));
+        }
         ensure!(
             function.inputs() == 1 && function.outputs().len() == 1,
             "a coupling function maps one number to one number"
