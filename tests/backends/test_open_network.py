@@ -102,7 +102,6 @@ def test_action_step_chooses_the_observation():
     def run(seed):
         return network.input_data(np.full(30, 0.3), rng_keys=jax.random.key(seed)).node_trajectories
 
-    )
     first, other, again = run(0), run(1), run(0)
     choices = first[-1]["choice"]
     assert (choices == again[-1]["choice"]).all() and (choices != other[-1]["choice"]).any()
