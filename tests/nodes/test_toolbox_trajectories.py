@@ -3,9 +3,7 @@ import pytest
 from toolbox_cases import cases, data_of, network_of
 
 
-@pytest.mark.parametrize(
-    "case", [case for case in cases("trajectory") if case.id != "categorical_node"]
-)
+@pytest.mark.parametrize("case", cases("trajectory"))
 def test_trajectories_match_the_matlab_toolbox(case, backend):
     data = data_of(case)
     paths = network_of(case, backend).input_data(data.pop("inputs"), **data).node_trajectories

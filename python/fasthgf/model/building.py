@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fasthgf.checks import one_of, warn
+from fasthgf.model.composites import BUILDERS, Arguments
 from fasthgf.model.editing import Editor, function_list, one_or_each, strength_list
 from fasthgf.model.kinds import CONSTANT, NODE_TYPES
 
@@ -28,8 +29,12 @@ def add_nodes(
     functions = function_list(coupling_fn)
     if links["value_children"] is None and any(function is not None for function in functions):
         warn("coupling_fn is unused: it goes with value_children, and these nodes have none.")
-    for _ in range(count):
-        node = editor.add_node(node_type, parameters, own)
+    nodes = (
+        BUILDERS[node_type](Arguments(editor, parameters, own), count)
+        if node_type in BUILDERS
+        else (editor.add_node(node_type, parameters, own) for _ in range(count))
+    )
+    for node in nodes:
         for argument, given in links.items():
             if given is not None:
                 _link(editor, node, argument, given, functions)

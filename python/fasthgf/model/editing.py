@@ -89,6 +89,11 @@ class Editor:
         )
         if parent in (getattr(below, parents) or ()):
             raise ValueError(f"Node {parent} is already a {coupling} parent of node {child}.")
+        if len(below.value_parents or ()) == kind_of(below.node_type).value_parents:
+            raise ValueError(
+                f"Node {child} ({kind_of(below.node_type).name}) already has all its "
+                f"{len(below.value_parents or ())} value parents, so it cannot take node {parent}."
+            )
         if function is not None and (coupling != "value" or above.node_type == CONSTANT):
             warn(
                 f"The edge from node {parent} to node {child} is always linear; its coupling_fn is unused."

@@ -1,7 +1,7 @@
 """What the core says of each node kind: its attributes, its data and its parents."""
 
 from difflib import get_close_matches
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ KIND_NAMES = {code: name for name, code in NODE_TYPES.items()}
 CONSTANT = NODE_TYPES["constant-state"]
 BINARY = NODE_TYPES["binary-state"]
 CONTINUOUS = NODE_TYPES["continuous-state"]
+EXPONENTIAL = NODE_TYPES["ef-state"]
+CATEGORICAL = NODE_TYPES["categorical-state"]
 
 #: Each list of neighbours in `AdjacencyLists`, and the attribute that holds their strengths.
 STRENGTHS = {
@@ -53,8 +55,16 @@ class Kind:
         self._mutable = [
             key for key, value in self._defaults.items() if type(value) in (dict, np.ndarray)
         ]
+        self.is_one_hot, self.value_parents = self.core.is_one_hot, self.core.value_parents
+        self.parameters = cache(self.core.parameters)
         self.keys = self._defaults.keys()
         self.temp_keys = self._defaults.get("temp", {}).keys()
+
+    @cached_property
+    def constraint(self) -> tuple[_core.Elementwise, str] | None:
+        """What a row of its data must satisfy: a test that gives 0 or 1, and its description."""
+        found = self.core.constraint()
+        return found and (_core.Elementwise(found[0]), found[1])
 
     def new_attributes(self) -> dict[str, Any]:
         attributes = self._defaults.copy()

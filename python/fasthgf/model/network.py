@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from fasthgf import backends
 from fasthgf.checks import one_of, whole_number
-from fasthgf.model import building, filtering, table
+from fasthgf.model import building, distributions, filtering, table
 from fasthgf.model.editing import Editor, get_input_idxs
 from fasthgf.model.extensible import Extensible
 from fasthgf.model.kinds import SHARED_FIELDS
@@ -128,7 +128,9 @@ class Network(Extensible):
         """Add nodes, numbered on from the last, all with the same attributes and edges.
 
         Args:
-            kind: "continuous-state", "binary-state" or "constant-state".
+            kind: "continuous-state", "binary-state", "constant-state", "categorical-state" (with
+                `n_categories` and `binary_parameters`), "dp-state", or "ef-state" (with
+                `distribution` or `sufficient_statistics`, `dimension` and `learning`).
             n_nodes: How many to add.
             node_parameters: Attributes, which may include keys of your own. They win over keywords.
             value_children: An index, a list of them, or the tuple `(indexes, strengths)`.
@@ -226,6 +228,13 @@ class Network(Extensible):
             response_function_inputs=response_function_inputs,
             response_function_parameters=response_function_parameters,
         )
+
+    def distribution_parameters(self, node_idx: int = 0, xis: Any = None) -> dict[str, Any]:
+        """An ef-state node's parameters by name, such as "shape" and "rate", after each trial.
+
+        Given `xis`, with the statistics on the last axis, it converts those instead.
+        """
+        return distributions.distribution_parameters(self, node_idx, xis)
 
     def to_pandas(self) -> "pd.DataFrame":
         """The last run, with a row per trial and columns named `x_<node>_<field>`."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fasthgf.model.kinds import BINARY, CONTINUOUS
+from fasthgf.model.kinds import BINARY, CONTINUOUS, EXPONENTIAL
 from fasthgf.model.surprise import node_surprise
 from fasthgf.typing import Filtered, recorded
 
@@ -26,6 +26,13 @@ def to_pandas(network: Filtered) -> "pd.DataFrame":
             for key, values in sorted(trajectories[node].items()):
                 if any(word in key for word in _SHOWN) and np.shape(values) == steps.shape:
                     columns[f"x_{node}_{key}"] = np.asarray(values)
+    for node, node_type in enumerate(types):
+        for key in ("nus", "xis", "mean") if node_type == EXPONENTIAL else ():
+            name, values = f"x_{node}_{key}", np.asarray(trajectories[node][key])
+            each = {
+                f"{name}_{at}": path for at, path in enumerate(values.T if values.ndim > 1 else ())
+            }
+            columns.update(each or {name: values})
     scored = [
         node
         for wanted in (BINARY, CONTINUOUS)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasthgf.checks import Array, is_traced, namespace, numbers, one_of, whole_number
-from fasthgf.fields import FINITE, FLAG, NOT_NEGATIVE
+from fasthgf.fields import FINITE, FLAG, NOT_NEGATIVE, Domain
+from fasthgf.model.kinds import Kind
 from fasthgf.model.layout import Layout
 
 MISSING_INPUTS = ("predict", "skip")
@@ -52,15 +53,22 @@ def read_trials(
     `raw` values are for action steps to turn into observations, and so may be any number.
     """
     inputs = layout.inputs if input_idxs is None else chosen_inputs(layout, input_idxs)
-    supports = [layout.kinds[node].support for node in inputs]
+    kinds, values = [layout.kinds[node] for node in inputs], numbers(argument, values)
+    columns = values.shape[1] if values.ndim == 2 else 1
+    labelled = any(kind.is_one_hot for kind in kinds) and columns == sum(
+        len(_label_support(kind)) for kind in kinds
+    )
+    supports = [_label_support(kind) if labelled else kind.support for kind in kinds]
     if raw:
         supports = [[FINITE] * len(support) for support in supports]
     values = _matrix(argument, values, inputs, sum(map(len, supports)))
-    parts = [values]
     mask = None if observed is None else read_mask(observed, len(values), len(inputs), where)
     mask = _check_values(argument, values, mask, inputs, supports, where)
-    if mask is not None:
-        parts.append(mask)
+    if labelled:
+        values = _one_hot(values, kinds)
+    if not raw:
+        _check_rows(argument, values, mask, inputs, kinds, where)
+    parts = [values] if mask is None else [values, mask]
     steps = None if time_steps is None else _time_steps(time_steps, len(values), where)
     parts += [column[:, None] for column in (steps, resets) if column is not None]
     skips = one_of("missing_inputs", missing_inputs, MISSING_INPUTS) == "skip" and mask is not None
@@ -149,6 +157,49 @@ def _check_values(
         start += len(support)
     mask = xp.stack(seen, axis=1)
     return mask if traced or not mask.all() else None
+
+
+def _label_support(kind: Kind) -> list[Domain]:
+    """The columns that an input takes when categories come as labels."""
+    if not kind.is_one_hot:
+        return kind.support
+    last = len(kind.support) - 1
+    return [Domain(0, last, True, f"labels from 0 to {last}, or one-hot rows")]
+
+
+def _one_hot(values: Array, kinds: list[Kind]) -> Array:
+    """`values` with a column per category in place of each column of labels."""
+    xp, parts, start = namespace(values), [], 0
+    for kind in kinds:
+        part = values[:, start : start + len(_label_support(kind))]
+        start += part.shape[1]
+        if kind.is_one_hot:
+            part = xp.where(xp.isnan(part), xp.nan, part == np.arange(len(kind.support)))
+        parts.append(part)
+    return xp.concatenate(parts, axis=1)
+
+
+def _check_rows(
+    argument: str,
+    values: Array,
+    mask: Array | None,
+    inputs: tuple[int, ...],
+    kinds: list[Kind],
+    where: Callable[[int], str],
+) -> None:
+    """Refuse an observation whose columns are each allowed, but not together."""
+    end = 0
+    for at, (node, kind) in enumerate(zip(inputs, kinds, strict=True)):
+        end += len(kind.support)
+        if not kind.constraint or is_traced(values, mask):
+            continue
+        (test, description), rows = kind.constraint, values[:, end - len(kind.support) : end]
+        bad = test(list(np.ascontiguousarray(rows.T)))[0] == 0
+        for row in np.flatnonzero(bad if mask is None else bad & mask[:, at])[:1]:
+            raise ValueError(
+                f"{argument} for node {node} must hold {description}, but {where(row)} holds "
+                f"{np.array2string(rows[row], threshold=12)}."
+            )
 
 
 def _time_steps(time_steps: Any, trials: int, where: Callable[[int], str]) -> Array | None:

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 
 use fasthgf_core::graph::Edge;
+use fasthgf_core::num::{Precision, Program};
+use fasthgf_core::rules::family::{Distribution, Family, Parameter};
 use fasthgf_core::rules::field::{Domain, Field};
 use fasthgf_core::rules::{Kind, Network, Rule, Setting, Structure};
 use pyo3::prelude::*;
@@ -69,6 +71,42 @@ impl PyKind {
     #[getter]
     fn support(&self) -> Vec<DescribedDomain> {
         self.0.support().into_iter().map(describe_domain).collect()
+    }
+
+    /// The names of the exponential families.
+    #[staticmethod]
+    fn distributions() -> Vec<&'static str> {
+        Family::REGISTER.iter().map(|&(name, ..)| name).collect()
+    }
+
+    #[getter]
+    fn value_parents(&self) -> Option<usize> {
+        self.0.value_parents()
+    }
+
+    #[getter]
+    fn is_one_hot(&self) -> bool {
+        self.0.is_one_hot()
+    }
+
+    /// The program that gives 1 for a row of data that may occur and else 0, and what it asks.
+    fn constraint(&self) -> Option<(PyProgram, &'static str)> {
+        let mut description = None;
+        let program = Program::record(Precision::Double, self.0.support().len(), |values| {
+            let constraint = self.0.constraint(values);
+            description = constraint.as_ref().map(|constraint| constraint.description);
+            constraint.iter().map(|constraint| constraint.holds.select(1.0, 0.0)).collect()
+        });
+        Some((PyProgram(program), description?))
+    }
+
+    /// For an exponential family: the program from `xis` to its parameters, and their names and shapes.
+    fn parameters(&self, dtype: &str) -> PyResult<Option<(PyProgram, Vec<Parameter>)>> {
+        let Kind::ExponentialFamily(filter) = &self.0 else { return Ok(None) };
+        let (family, precision) = (&filter.family, parse("dtype", dtype)?);
+        let program =
+            Program::record(precision, family.standard().0.len(), |xis| family.parameters(xis));
+        Ok(Some((PyProgram(program), family.parameter_names())))
     }
 
     /// Raises unless node `parent`, of this kind, may be such a parent of node `child`.

@@ -86,6 +86,17 @@ pub fn digamma<T: Real>(x: T) -> T {
     z.ln() - tail - small.select(super::sum(passed.map(Real::recip)), 0.0)
 }
 
+/// The derivative of [`digamma`], for positive `x`.
+pub fn trigamma<T: Real>(x: T) -> T {
+    let (z, small, passed) = shifted(x);
+    let series =
+        [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
+    let inverse = z.recip();
+    let tail = inverse.mul_add(polynomial(inverse.square(), series), 0.5);
+    let steps = super::sum(passed.map(|value| value.recip().square()));
+    inverse.square().mul_add(tail, inverse) + small.select(steps, 0.0)
+}
+
 /// The tanh form of the Gaussian error linear unit.
 pub fn gelu<T: Real>(x: T) -> T {
     let scale = 2.0 * (2.0 / PI).sqrt();

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::coupling::{Coupling, Taylor};
-use super::field::{Domain, EXPECTED_MEAN, EXPECTED_PRECISION, Field, OBSERVED};
+use super::field::{Domain, EXPECTED_MEAN, EXPECTED_PRECISION, Field, MEAN, OBSERVED};
 use super::volatility::{Gaussian, Scheme};
-use crate::graph::{Link, Topology};
+use crate::graph::{EdgeKind, Link, Topology};
 use crate::num::{Real, Test};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -156,6 +156,21 @@ impl<'a, T: Real> Beliefs<'a, T> {
         let slots = self.structure.slots_of(node, field);
         assert_eq!(slots.len(), values.len(), "{field} keeps its length");
         slots.zip(values).for_each(|(slot, &value)| self.write(slot, value));
+    }
+
+    /// Keeps the field's values where `test` fails.
+    pub fn set_if(&mut self, test: Test<T>, node: usize, field: &str, values: &[T]) {
+        let kept = values.iter().zip(self.get_vector(node, field));
+        let values: Vec<_> = kept.map(|(&new, old)| test.select(new, old)).collect();
+        self.set_vector(node, field, &values);
+    }
+
+    /// Gives each value parent its value as data, which is observed if the node is.
+    pub fn feed_parents(&mut self, node: usize, values: &[T]) {
+        for (link, &value) in self.topology().parents(node, EdgeKind::Value).iter().zip(values) {
+            self.set(link.node, MEAN, value);
+            self.set(link.node, OBSERVED, self.get(node, OBSERVED));
+        }
     }
 
     pub fn time_step(&self) -> T {

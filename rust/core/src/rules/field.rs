@@ -7,6 +7,7 @@ pub const PRECISION: &str = "precision";
 pub const EXPECTED_MEAN: &str = "expected_mean";
 pub const EXPECTED_PRECISION: &str = "expected_precision";
 pub const OBSERVED: &str = "observed";
+pub const SURPRISE: &str = "surprise";
 /// A dot nests an attribute.
 pub const VALUE_ERROR: &str = "temp.value_prediction_error";
 
@@ -52,6 +53,11 @@ impl Field {
 
     pub fn vector(name: &'static str, default: Vec<f64>) -> Self {
         Self { name, default, is_vector: true, domain: Domain::FINITE }
+    }
+
+    /// Minus the log-probability of the last observation.
+    pub fn surprise() -> Self {
+        Self::scalar(SURPRISE, 0.0)
     }
 
     pub fn within(self, domain: Domain) -> Self {

@@ -4,11 +4,13 @@ use enum_dispatch::enum_dispatch;
 
 use super::beliefs::{Beliefs, Structure};
 use super::binary::{self, Binary};
+use super::categorical::{self, Categorical};
 use super::chance::Chance;
 use super::constant::{self, Constant};
 use super::continuous::{self, Continuous};
+use super::exponential::{self, ExponentialFamily};
 use super::field::{Domain, Field};
-use super::rule::{Health, Options, Rule, ValueMessage};
+use super::rule::{Constraint, Health, Options, Rule, ValueMessage};
 use crate::graph::EdgeKind;
 use crate::num::Real;
 use crate::{Error, Result};
@@ -19,6 +21,8 @@ pub enum Kind {
     Constant,
     Binary,
     Continuous,
+    ExponentialFamily,
+    Categorical,
 }
 
 type Constructor = fn(&Options) -> Result<Kind>;
@@ -29,6 +33,8 @@ impl Kind {
         (0, constant::NAME, |_| Ok(Constant.into())),
         (1, binary::NAME, |_| Ok(Binary.into())),
         (2, continuous::NAME, |_| Ok(Continuous.into())),
+        (3, exponential::NAME, |options| ExponentialFamily::new(options).map(Self::from)),
+        (5, categorical::NAME, |options| Categorical::new(options).map(Self::from)),
     ];
 
     pub fn new(name: &str, options: &Options) -> Result<Self> {

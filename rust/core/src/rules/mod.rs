@@ -5,10 +5,13 @@
 
 mod beliefs;
 pub mod binary;
+pub mod categorical;
 pub mod chance;
 pub mod constant;
 pub mod continuous;
 pub mod coupling;
+pub mod exponential;
+pub mod family;
 pub mod field;
 mod network;
 mod rule;
@@ -20,4 +23,4 @@ mod kind;
 pub use beliefs::{Beliefs, Settings, Structure, Usage};
 pub use kind::Kind;
 pub use network::{Network, Step};
-pub use rule::{Health, Options, Rule, Setting, ValueMessage};
+pub use rule::{Constraint, Health, Options, Rule, Setting, ValueMessage};

@@ -57,6 +57,14 @@ impl Network {
             kinds.iter().map(Rule::fields),
         );
         for (node, kind) in kinds.iter().enumerate() {
+            let parents = structure.topology.parents(node, EdgeKind::Value).len();
+            let needed = kind.value_parents().unwrap_or(parents);
+            ensure!(
+                parents == needed,
+                "Node {node} ({}) needs {needed} value parents, but has {parents}. Add the rest \
+                 with add_nodes(..., value_children={node}).",
+                kind.name()
+            );
             kind.validate(&structure, node)?;
         }
         Ok(Self { structure, kinds })

@@ -9,7 +9,7 @@ use super::chance::Chance;
 use super::field::{Domain, Field, MEAN, OBSERVED};
 use crate::Result;
 use crate::graph::EdgeKind;
-use crate::num::{Program, Real};
+use crate::num::{Program, Real, Test};
 
 /// A choice made when a node is added, which a run cannot change.
 #[derive(Debug, Clone, PartialEq)]
@@ -20,6 +20,27 @@ pub enum Setting {
 }
 
 pub type Options = HashMap<String, Setting>;
+
+impl Setting {
+    pub fn count(options: &Options, name: &str) -> Option<usize> {
+        if let Self::Count(count) = options.get(name)? { Some(*count) } else { None }
+    }
+
+    pub fn text<'a>(options: &'a Options, name: &str) -> Option<&'a str> {
+        if let Self::Text(text) = options.get(name)? { Some(text) } else { None }
+    }
+
+    pub fn function<'a>(options: &'a Options, name: &str) -> Option<&'a Program> {
+        if let Self::Function(program) = options.get(name)? { Some(program) } else { None }
+    }
+}
+
+/// What the columns of one observation must satisfy together.
+pub struct Constraint<T> {
+    pub holds: Test<T>,
+    /// Completes "must hold ...".
+    pub description: &'static str,
+}
 
 /// What a node tells its value parents. All but `time_step` are 0 if it was not observed.
 #[derive(Debug, Clone, Copy)]
@@ -57,6 +78,11 @@ pub trait Rule {
         &[]
     }
 
+    /// The number of value parents that it must have, if that is fixed.
+    fn value_parents(&self) -> Option<usize> {
+        None
+    }
+
     /// Whether it sets its value parents' `mean` and `observed`, as if they were inputs.
     fn feeds_parents(&self) -> bool {
         false
@@ -70,6 +96,15 @@ pub trait Rule {
     /// The domain of each column of data that it takes as an input.
     fn support(&self) -> Vec<Domain> {
         vec![Domain::FINITE]
+    }
+
+    fn constraint<T: Real>(&self, _values: &[T]) -> Option<Constraint<T>> {
+        None
+    }
+
+    /// Whether its columns flag one category, so that a label may stand for them.
+    fn is_one_hot(&self) -> bool {
+        false
     }
 
     fn predict<T: Real>(&self, _beliefs: &mut Beliefs<T>, _node: usize) {}
