@@ -143,14 +143,16 @@ impl PyScan {
     }
 
     /// The scan whose results are followed by their derivatives in each of the `moving` parameters.
-    fn differentiated(&self, py: Python<'_>, moving: Vec<usize>) -> PyResult<Self> {
+    /// If `emitting`, so are its emitted values; otherwise it emits nothing.
+    #[pyo3(signature = (moving, emitting=false))]
+    fn differentiated(&self, py: Python<'_>, moving: Vec<usize>, emitting: bool) -> PyResult<Self> {
         if moving.iter().any(|&parameter| parameter >= self.scan.parameters()) {
             return Err(PyValueError::new_err(format!(
                 "the scan has {} parameters",
                 self.scan.parameters()
             )));
         }
-        Ok(py.detach(|| self.scan.differentiated(&moving)).into())
+        Ok(py.detach(|| self.scan.with_derivatives(&moving, emitting)).into())
     }
 
     /// Fills `results` and `emitted`. Every array is C-contiguous.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fasthgf._core import Scan, get_num_threads
 from fasthgf.backends.interface import Table, allocate
 from fasthgf.backends.jax import function_scan, loop
-from fasthgf.backends.jax.forward import differentiable
+from fasthgf.backends.jax.forward import FEW_PARAMETERS, differentiable
 from fasthgf.backends.jax.function_scan import FunctionScan
 from fasthgf.backends.jax.replay import precision
 from fasthgf.checks import Array, is_traced
@@ -22,7 +22,6 @@ from fasthgf.progress import Progress
 
 #: The jobs that a device takes at once. On a CPU, more would fall out of the cache.
 _CPU_JOBS, _ACCELERATOR_JOBS = 256, 1 << 16
-_FORWARD_PARAMETERS = 6
 
 
 def run(
@@ -53,8 +52,7 @@ _forward = jax.jit(differentiable(lambda *arguments: _run_traced(*arguments)[0])
 
 
 def _suits_forward_mode(scan: Scan, table: Table) -> bool:
-    """Carrying a few derivatives along beats reverse mode, and needs no memory per trial."""
-    few = isinstance(scan, Scan) and scan.n_parameters <= _FORWARD_PARAMETERS
+    few = isinstance(scan, Scan) and scan.n_parameters <= FEW_PARAMETERS
     return few and not scan.n_emitted and not is_traced(table.rows)
 
 

@@ -12,6 +12,7 @@ from jax import lax
 
 from fasthgf._core import Scan
 from fasthgf.backends.interface import Table
+from fasthgf.backends.jax.forward import differentiable_apart
 from fasthgf.backends.jax.replay import evaluate, precision
 from fasthgf.checks import Array
 
@@ -61,6 +62,7 @@ def run(scan: Scan, fixed: list[Array], data: Padded, series: Array) -> tuple[Ar
 
 
 @partial(jax.jit, static_argnums=0)
+@differentiable_apart
 def run_apart(scan: Scan, fixed: list[Array], rows: Array) -> tuple[list[Array], list[Array]]:
     """One job, with an array per result and per emitted value.
 

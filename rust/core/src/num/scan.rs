@@ -132,6 +132,11 @@ impl Scan {
     /// A scan that emits nothing. Its results are this one's, then for each of the given
     /// parameters their derivatives in it.
     pub fn differentiated(&self, moving: &[usize]) -> Self {
+        self.with_derivatives(moving, false)
+    }
+
+    /// As [`Self::differentiated`]. If `emitting`, it emits values and derivatives in the same way.
+    pub fn with_derivatives(&self, moving: &[usize], emitting: bool) -> Self {
         let size = self.state_size();
         let reached: Vec<_> =
             moving.iter().map(|&parameter| self.state_reached_by(parameter)).collect();
@@ -162,9 +167,11 @@ impl Scan {
             self.parameters(),
             self.columns(),
             |parameters| pack(run(&self.start, parameters, &[], &[])),
-            |parameters, state, row| Stepped {
-                state: pack(run(&self.step, parameters, state, row)),
-                emitted: Vec::new(),
+            |parameters, state, row| {
+                let next = run(&self.step, parameters, state, row);
+                let parts = std::iter::once(&next.0).chain(&next.1).filter(|_| emitting);
+                let emitted = parts.flat_map(|part| &part[size..]).copied().collect();
+                Stepped { state: pack(next), emitted }
             },
             |parameters, state| {
                 let (values, tangents) = run(&self.finish, parameters, state, &[]);
