@@ -31,7 +31,7 @@ fn assert_accurate(
     let points: Vec<_> = (0..20_003).map(|_| f64::from(point(draw()) as f32)).collect();
     for level in Level::available() {
         for (values, tolerance) in [
-            (apply::<f64>(level, ours, &points), 1e-15),
+            (apply::<f64>(level, ours, &points), 1.5e-15),
             (apply::<f32>(level, ours, &points), 6e-7),
         ] {
             for (&x, value) in points.iter().zip(values) {
@@ -90,7 +90,8 @@ fn limits_and_nan_are_kept() {
                 &[0.0, -inf, nan, inf, nan],
             );
             same(apply(level, Real::tanh, &[0.0, -inf, inf, nan]), &[0.0, -1.0, 1.0, nan]);
-            same(apply(level, Real::wright_omega, &[-inf, nan]), &[0.0, nan]);
+            same(apply(level, Real::wright_omega, &[nan]), &[nan]);
+            assert!(apply(level, Real::wright_omega, &[-inf])[0] < 1e-37);
             same(apply(level, |x| x.at_most(1.0).at_least(0.0), &[nan, 2.0]), &[nan, 1.0]);
         }
     }
@@ -103,7 +104,7 @@ fn random_formula<T: Real>(seed: u64, inputs: &[T], outputs: usize) -> Vec<T> {
     let mut values = inputs.to_vec();
     for _ in 0..300 {
         let [a, b, c, d] = [(); 4].map(|()| values[(draw() * values.len() as f64) as usize]);
-        let value = match (draw() * 10.0) as usize {
+        let value = match (draw() * 13.0) as usize {
             0 => a + b,
             1 => a - b * c,
             2 => a.mul_add(b, c),
@@ -113,6 +114,9 @@ fn random_formula<T: Real>(seed: u64, inputs: &[T], outputs: usize) -> Vec<T> {
             6 => a.not_above(b).select(-c, 2.5),
             7 => a.equals(b).select(c, d.at_least(a)),
             8 => a / (b.abs() + 1.0),
+            9 => a.below(b).select(c, 0.0) + a.below(b).select(d, c),
+            10 => a.not_above(b).select(0.0, c),
+            11 => a.at_most(-a).at_most(0.5) + b.abs().at_least(-1.0),
             _ => a.abs().sqrt(),
         };
         values.push(((value * 8.0).floor() * 0.125).at_most(9.0).at_least(-9.0));

@@ -7,10 +7,10 @@ use super::aligned::Aligned;
 use super::interpreter::{self, Interpreter};
 use super::level::Level;
 use super::port::{Port, Stream};
-use crate::num::{Float, Program};
+use crate::num::{Binary, Float, Op, Program, Unary};
 
 /// The most vectors that a kernel interleaves.
-pub(super) const MAX_VECTORS: usize = 8;
+pub(super) const MAX_VECTORS: usize = 4;
 
 /// Longer programs are interpreted: their machine code would be slow to make and miss every cache.
 const MAX_NATIVE_OPS: usize = 400_000;
@@ -31,19 +31,44 @@ impl Target {
         assert!(level.is_available(), "this CPU lacks {level:?}");
         let ops = program.ops().len();
         let level = if ops > MAX_NATIVE_OPS { Level::Portable } else { level };
+        // Enough to fill the waits, and no more: further vectors spill from the registers, and a loop
+        // that outgrows the CPU's cache of decoded instructions runs at half the speed.
+        let filling = |per_cycle: f64| {
+            ((per_cycle * cycles_per_instruction(program)).round() as usize).clamp(1, MAX_VECTORS)
+        };
         let (vector, vectors) = match level {
             Level::Portable => (interpreter::LANES, 1),
-            Level::Avx2 => (32 / size_of::<F>(), 4),
-            Level::Avx512 => (64 / size_of::<F>(), 4),
+            Level::Avx2 => (32 / size_of::<F>(), filling(2.5)),
+            Level::Avx512 => (64 / size_of::<F>(), filling(3.0)),
         };
-        let vectors = std::env::var("TUNE_K").map_or(vectors, |k| k.parse().unwrap());
-        Self { level, vector, vectors: if level == Level::Portable { 1 } else { vectors } }
+            eprintln!("{} {vectors}", cycles_per_instruction(program));
+        }
+        Self { level, vector, vectors }
     }
 
     /// No vectors means a single lane.
     pub fn lanes(self, vectors: usize) -> usize {
         (self.vector * vectors).max(1)
     }
+}
+
+/// Roughly the cycles that a program's longest chain takes, over the number of its instructions.
+fn cycles_per_instruction(program: &Program) -> f64 {
+    let (mut instructions, mut ready_at) = (1, Vec::with_capacity(program.ops().len()));
+    for op in program.ops() {
+        let (count, cycles) = match op {
+            Op::Input(_) | Op::Constant(_) | Op::Unary(Unary::Neg, _) => (0, 0),
+            Op::Binary(Binary::Div, _) | Op::Unary(Unary::Sqrt, _) => (1, 13),
+            Op::Unary(Unary::WrightOmega, _) => (70, 150),
+            Op::Unary(op, _) if *op != Unary::Floor => (20, 42),
+            _ => (1, 3),
+        };
+        instructions += count;
+        ready_at.push(
+            cycles + op.arguments().iter().map(|&id| ready_at[id as usize]).max().unwrap_or(0),
+        );
+    }
+    f64::from(ready_at.into_iter().max().unwrap_or(0)) / f64::from(instructions)
 }
 
 enum Engine {

@@ -1,6 +1,6 @@
 //! Elementary functions from arithmetic and bit operations, without branches or tables.
 //!
-//! The polynomials are Chebyshev fits on the reduced ranges.
+//! The polynomials are minimax or Chebyshev fits on the reduced ranges.
 
 use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2, LOG2_E};
 
@@ -8,8 +8,21 @@ use super::op::{Binary, Precision, Unary};
 use super::real::Real;
 
 /// `exp(r)` for `|r| <= ln(2)/2`, lowest power first.
-const EXP_DOUBLE: [f64; 12] = [
+const EXP_DOUBLE: [f64; 11] = [
     1.0,
+    1.0,
+    0.49999999999998324,
+    0.16666666666611502,
+    0.041666666668137856,
+    0.008333333370896,
+    0.0013888888515968044,
+    0.00019841185198259443,
+    2.480193188022485e-05,
+    2.7635007904986377e-06,
+    2.7476775228240276e-07,
+];
+/// `(exp(r) - 1)/r` on the same range.
+const EXP_M1_DOUBLE: [f64; 11] = [
     1.0,
     0.5000000000000001,
     0.16666666666666669,
@@ -52,7 +65,7 @@ const SIN: [f64; 8] = [
 #[inline(always)]
 pub(crate) fn expand<T: Real>(op: Unary, x: T) -> T {
     match op {
-        Unary::Exp => exp(x),
+        Unary::Exp => exp(saturated(x)),
         Unary::Ln => ln(x),
         Unary::LnPositive => ln_positive(x),
         Unary::Ln1p => ln_1p(x),
@@ -66,7 +79,7 @@ pub(crate) fn expand<T: Real>(op: Unary, x: T) -> T {
     }
 }
 
-/// Estrin's scheme, whose chain of dependent operations is logarithmic in the degree.
+/// Two rounds of Estrin's scheme shorten the chain of dependent operations; Horner's does the rest.
 #[inline(always)]
 pub(super) fn polynomial<T: Real, const N: usize>(x: T, coefficients: [f64; N]) -> T {
     let mut terms = [x; N];
@@ -74,23 +87,29 @@ pub(super) fn polynomial<T: Real, const N: usize>(x: T, coefficients: [f64; N]) 
         terms[index] = coefficients[index].into();
     }
     let mut power = x;
-    for round in 0..N.next_power_of_two().ilog2() {
-        let gap = 1 << round;
-        for pair in 0..(N - gap).div_ceil(2 * gap) {
-            let low = 2 * gap * pair;
+    for gap in [1, 2] {
+        for low in (0..N.saturating_sub(gap)).step_by(2 * gap) {
             terms[low] = terms[low + gap].mul_add(power, terms[low]);
         }
         power = power.square();
     }
+    for low in (0..N.saturating_sub(4)).step_by(4).rev() {
+        terms[low] = terms[low + 4].mul_add(power, terms[low]);
+    }
     terms[0]
 }
 
-/// Splits `exp(x)` into `exp(r)` and a power of two; returns `r` and that power.
+/// At these limits the exponent field of `exp(x)` is all zeros or all ones: 0 or infinity.
+#[inline(always)]
+fn saturated<T: Real>(x: T) -> T {
+    x.at_least(T::precision().pick(-88.0, -709.0)).at_most(T::precision().pick(89.0, 710.0))
+}
+
+/// Splits `exp(x)` into `exp(r)` and a power of two; returns `r` and that power. `x` must be
+/// within the limits of [`saturated`].
 #[inline(always)]
 fn reduce_exponent<T: Real>(x: T) -> (T, T) {
     let precision = T::precision();
-    // At these limits the power's exponent field is all zeros or all ones: 0 or infinity.
-    let x = x.at_least(precision.pick(-88.0, -709.0)).at_most(precision.pick(89.0, 710.0));
     // Adding this rounds to an integer and leaves it, biased, in the lowest bits.
     let shifter = 1.5 * whole_numbers_from(precision) + exponent_bias(precision);
     let shifted = x.mul_add(LOG2_E, shifter);
@@ -150,7 +169,7 @@ fn ln_positive<T: Real>(x: T) -> T {
         Precision::Double => polynomial(s.square(), ATANH_DOUBLE),
     };
     // Infinity and NaN enter through the exponent, off the longest chain.
-    let octaves = x.below(f64::INFINITY).select(exponent, x) * LN_2;
+    let octaves = (x - T::precision().pick(f32::MAX.into(), f64::MAX)).at_least(exponent) * LN_2;
     (s * s.square()).mul_add(tail, s.mul_add(2.0, octaves))
 }
 
@@ -174,16 +193,16 @@ fn ln_1p<T: Real>(x: T) -> T {
 /// `exp(r) - 1` for `|r| <= ln(2)/2`.
 #[inline(always)]
 pub(super) fn exp_m1_near_zero<T: Real>(r: T) -> T {
-    let ([_, single @ ..], [_, double @ ..]) = (EXP_SINGLE, EXP_DOUBLE);
+    let [_, single @ ..] = EXP_SINGLE;
     r * match T::precision() {
         Precision::Single => polynomial(r, single),
-        Precision::Double => polynomial(r, double),
+        Precision::Double => polynomial(r, EXP_M1_DOUBLE),
     }
 }
 
 #[inline(always)]
 fn tanh<T: Real>(x: T) -> T {
-    let (r, scale) = reduce_exponent((x + x).at_most(T::exponent_limit()));
+    let (r, scale) = reduce_exponent(saturated((x + x).at_most(T::exponent_limit())));
     let exp_m1 = exp_m1_near_zero(r).mul_add(scale, scale - 1.0);
     exp_m1 / (exp_m1 + 2.0)
 }
@@ -203,10 +222,11 @@ fn half_turns<T: Real>(x: T, turns: T, offset: f64) -> T {
     half.floor().equals(half).select(sine, -sine)
 }
 
-/// Solves `u + exp(u) = x` for `u = ln(w)`: a guess within 0.15, then two Taylor steps.
+/// Solves `u + exp(u) = x` for `u = ln(w)`: a guess within 0.15, then two Taylor steps. The
+/// result is never much below the smallest normal number.
 #[inline(always)]
 fn wright_omega<T: Real>(x: T) -> T {
-    let x = x.at_least(-1000.0);
+    let x = x.at_least(T::precision().pick(-87.0, -708.0));
     let knee = (x + 3.0).at_least(0.0) * 0.25;
     let chord = x.mul_add(0.56, 0.44).at_least(x.mul_add(0.87, -0.7));
     let (mantissa, exponent) = mantissa_and_exponent(chord);

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
-use super::op::{Binary, Id, Op, Precision, Unary};
+use super::op::{Binary, Compare, Id, Op, Precision, Unary};
 use super::real::{Real, Test, operators};
 
 /// A value of the innermost recording on this thread. It means nothing outside that recording.
@@ -17,6 +17,8 @@ pub struct Sym(pub(super) Id);
 struct Tape {
     precision: Precision,
     ops: Vec<Op>,
+    /// By operation: the least and the greatest value that it can have, NaN aside.
+    bounds: Vec<(f64, f64)>,
     known: FxHashMap<Op, Id>,
 }
 
@@ -36,7 +38,7 @@ pub(super) fn record<R>(precision: Precision, body: impl FnOnce() -> R) -> (Vec<
             TAPES.with_borrow_mut(Vec::pop);
         }
     }
-    let tape = Tape { precision, ops: Vec::new(), known: FxHashMap::default() };
+    let tape = Tape { precision, ops: Vec::new(), bounds: Vec::new(), known: FxHashMap::default() };
     TAPES.with_borrow_mut(|tapes| tapes.push(tape));
     let _open = Open;
     let result = body();
@@ -71,10 +73,44 @@ impl Tape {
     }
 
     fn intern(&mut self, op: Op) -> Id {
-        *self.known.entry(op).or_insert_with(|| {
+        let next = self.ops.len() as Id;
+        let id = *self.known.entry(op).or_insert(next);
+        if id == next {
+            self.bounds.push(self.bounds_of(op));
             self.ops.push(op);
-            (self.ops.len() - 1) as Id
-        })
+        }
+        id
+    }
+
+    /// Follows clamps and absolute values, which is enough to drop a guard that repeats another.
+    fn bounds_of(&self, op: Op) -> (f64, f64) {
+        const ANY: (f64, f64) = (f64::NEG_INFINITY, f64::INFINITY);
+        let bounds = |id: Id| self.bounds[id as usize];
+        match op {
+            Op::Constant(bits) if !f64::from_bits(bits).is_nan() => {
+                (f64::from_bits(bits), f64::from_bits(bits))
+            }
+            Op::Unary(Unary::Neg, [a]) => (-bounds(a).1, -bounds(a).0),
+            Op::Select(compare, [left, right, yes, no]) => {
+                let ((low, high), (no_low, no_high)) = (bounds(yes), bounds(no));
+                let opposite = self.negated(yes) == Some(no) || self.negated(no) == Some(yes);
+                let limit = if opposite {
+                    Some(0.0)
+                } else {
+                    self.value(yes).filter(|limit| !limit.is_nan())
+                };
+                match limit.filter(|_| compare == Compare::Lt) {
+                    Some(limit) if (left, right) == (yes, no) => {
+                        (low.min(no_low), limit.min(no_high))
+                    }
+                    Some(limit) if (left, right) == (no, yes) => {
+                        (limit.max(no_low), high.max(no_high))
+                    }
+                    _ => (low.min(no_low), high.max(no_high)),
+                }
+            }
+            _ => ANY,
+        }
     }
 
     fn push(&mut self, op: Op) -> Id {
@@ -125,6 +161,12 @@ impl Tape {
                 self.binary(Binary::Add, product, c)
             }
             Op::Select(_, [_, _, yes, no]) if yes == no => Some(yes),
+            Op::Select(Compare::Lt, [left, right, _, no])
+                if left == right
+                    || self.bounds[left as usize].0 >= self.bounds[right as usize].1 =>
+            {
+                Some(no)
+            }
             Op::Select(compare, [left, right, yes, no]) => {
                 let test = Test { compare, left: self.value(left)?, right: self.value(right)? };
                 Some(if test.select(1.0, 0.0) == 1.0 { yes } else { no })

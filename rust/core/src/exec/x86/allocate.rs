@@ -1,4 +1,4 @@
-//! Gives values registers while emitting instructions, each once per interleaved vector.
+//! Gives values registers while emitting instructions.
 //!
 //! When registers run out, the value whose next use is furthest away goes to memory.
 
@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::encode::{Address, Assembler, Base, Operand, Product, Register};
 use super::instruction::{Action, Instruction, Pairwise, Source};
+use super::schedule::Issue;
 use crate::exec::aligned::Aligned;
 use crate::exec::port::Port;
 use crate::num::{Id, Precision};
@@ -41,7 +42,7 @@ impl<'a> Allocator<'a> {
     pub fn emit(
         assembler: &'a mut Assembler,
         sources: &'a [Source],
-        instructions: &[Instruction],
+        instructions: &[Issue],
         copies: usize,
     ) -> (Aligned, usize) {
         let mut allocator = Self {
@@ -62,7 +63,7 @@ impl<'a> Allocator<'a> {
         let later_uses = allocator.find_uses(instructions);
         for (now, later_uses) in later_uses.iter().enumerate() {
             allocator.now = now;
-            allocator.step(&instructions[now / copies], now % copies, later_uses);
+            allocator.step(&instructions[now].0, instructions[now].1, later_uses);
         }
         (constants, allocator.scratch_bytes)
     }
@@ -122,11 +123,10 @@ impl<'a> Allocator<'a> {
     }
 
     /// Sets each value's first use. Returns, for each step, when its arguments are used again.
-    fn find_uses(&mut self, instructions: &[Instruction]) -> Vec<[usize; 4]> {
-        let mut later_uses = vec![[NEVER; 4]; instructions.len() * self.copies];
+    fn find_uses(&mut self, instructions: &[Issue]) -> Vec<[usize; 4]> {
+        let mut later_uses = vec![[NEVER; 4]; instructions.len()];
         for (now, later_uses) in later_uses.iter_mut().enumerate().rev() {
-            let (arguments, copy) =
-                (instructions[now / self.copies].arguments(), now % self.copies);
+            let (arguments, copy) = (instructions[now].0.arguments(), instructions[now].1);
             for (later, &id) in later_uses.iter_mut().zip(arguments) {
                 *later = self.values[self.value(id, copy)].next_use;
             }
@@ -169,7 +169,13 @@ impl<'a> Allocator<'a> {
                 let (left, right) = (self.register(a), self.operand(b));
                 self.assembler.compare(compare, left, right);
                 let (no, yes, result) = (self.register(d), self.operand(c), result(self));
-                self.assembler.blend(result, no, yes);
+                self.assembler.blend(result, no, yes, None);
+                Some(result)
+            }
+            Action::Blend => {
+                let (mask, no, yes, result) =
+                    (self.register(a), self.register(c), self.operand(b), result(self));
+                self.assembler.blend(result, no, yes, Some(mask));
                 Some(result)
             }
             Action::Fused { negate_product, negate_term } => {

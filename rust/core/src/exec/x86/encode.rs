@@ -41,8 +41,6 @@ pub(super) enum Product {
 #[derive(Clone, Copy)]
 struct Opcode(u8, u8, u8);
 
-/// AVX2 has no mask registers, so its last vector register holds comparisons.
-const VEX_MASK: Register = 15;
 const EVEX_MASK: u8 = 1;
 
 pub(super) struct Assembler {
@@ -67,7 +65,7 @@ impl Assembler {
     }
 
     pub fn registers(&self) -> usize {
-        if self.evex { 32 } else { VEX_MASK as usize }
+        if self.evex { 32 } else { 16 }
     }
 
     pub fn value_bytes(&self) -> usize {
@@ -110,10 +108,20 @@ impl Assembler {
             Pairwise::Arithmetic(Binary::BitAnd) => self.packed(0x54),
             Pairwise::Arithmetic(Binary::BitAdd) => Opcode(1, 1, self.precision.pick(0xFE, 0xD4)),
             Pairwise::Xor => self.packed(0x57),
+            Pairwise::Or => self.packed(0x56),
+            Pairwise::AndNot => self.packed(0x55),
+            Pairwise::Mask(_) => self.packed(0xC2),
             Pairwise::Min => self.packed(0x5D),
             Pairwise::Max => self.packed(0x5F),
         };
         self.encode(opcode, result, a, b, 0);
+        if let Pairwise::Mask(compare) = op {
+            self.bytes.push(match compare {
+                Compare::Eq => 0x00,
+                Compare::Lt => 0x11,
+                Compare::Le => 0x12,
+            });
+        }
     }
 
     pub fn unary(&mut self, op: Unary, result: Register, a: Register) {
@@ -146,28 +154,19 @@ impl Assembler {
         self.encode(Opcode(1, 2, code), result, second, third, 0);
     }
 
-    /// Sets the mask that `blend` reads.
+    /// Sets the mask register of AVX-512.
     pub fn compare(&mut self, compare: Compare, left: Register, right: Operand) {
-        self.encode(
-            self.packed(0xC2),
-            if self.evex { EVEX_MASK } else { VEX_MASK },
-            left,
-            right,
-            0,
-        );
-        self.bytes.push(match compare {
-            Compare::Eq => 0x00,
-            Compare::Lt => 0x11,
-            Compare::Le => 0x12,
-        });
+        self.pairwise(Pairwise::Mask(compare), EVEX_MASK, left, right);
     }
 
-    pub fn blend(&mut self, result: Register, no: Register, yes: Operand) {
-        if self.evex {
-            self.encode(Opcode(1, 2, 0x65), result, no, yes, EVEX_MASK);
-        } else {
-            self.encode(Opcode(1, 3, self.precision.pick(0x4A, 0x4B)), result, no, yes, 0);
-            self.bytes.push(VEX_MASK << 4);
+    /// Chooses by the vector `mask` on AVX2, and by the mask register on AVX-512.
+    pub fn blend(&mut self, result: Register, no: Register, yes: Operand, mask: Option<Register>) {
+        match mask {
+            None => self.encode(Opcode(1, 2, 0x65), result, no, yes, EVEX_MASK),
+            Some(mask) => {
+                self.encode(Opcode(1, 3, self.precision.pick(0x4A, 0x4B)), result, no, yes, 0);
+                self.bytes.push(mask << 4);
+            }
         }
     }
 
@@ -235,6 +234,9 @@ impl Assembler {
                 double | operands | 4,
                 last_byte,
             ]);
+        } else if map == 1 && last < 8 {
+            // The two-byte form.
+            self.bytes.extend([0xC5, inverted(first, 3) << 7 | operands | length << 2]);
         } else {
             // VEX states the width only for fused multiplications.
             let double = if map == 2 && code >= Product::ResultByThird as u8 { double } else { 0 };

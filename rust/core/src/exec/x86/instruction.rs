@@ -1,5 +1,7 @@
 //! Chooses an instruction for each operation of an expanded program.
 
+use rustc_hash::FxHashMap;
+
 use crate::exec::port::Port;
 use crate::num::{Binary, Compare, Id, Op, Program, Unary};
 
@@ -8,6 +10,11 @@ use crate::num::{Binary, Compare, Id, Op, Program, Unary};
 pub(super) enum Pairwise {
     Arithmetic(Binary),
     Xor,
+    Or,
+    /// `!a & b`.
+    AndNot,
+    /// All ones where the comparison holds.
+    Mask(Compare),
     /// `a < b ? a : b`.
     Min,
     /// `a > b ? a : b`.
@@ -18,8 +25,14 @@ pub(super) enum Pairwise {
 pub(super) enum Action {
     Pairwise(Pairwise),
     Unary(Unary),
-    Fused { negate_product: bool, negate_term: bool },
+    Fused {
+        negate_product: bool,
+        negate_term: bool,
+    },
+    /// Compares and chooses, through a mask register.
     Select(Compare),
+    /// `[mask, yes, no]`.
+    Blend,
     Store(Port),
 }
 
@@ -53,10 +66,13 @@ pub(super) enum Source {
 }
 
 /// The source of each value, and the instructions in program order, each store after its value.
+///
+/// Without mask registers a comparison is a value like any other, which selects share.
 pub(super) fn select(
     program: &Program,
     inputs: &[Port],
     outputs: &[Port],
+    mask_registers: bool,
 ) -> (Vec<Source>, Vec<Instruction>) {
     let ops = program.ops();
     let sign_bit = ops.len() as Id;
@@ -65,7 +81,7 @@ pub(super) fn select(
         Op::Input(index) => Source::Port(inputs[index as usize]),
         _ => Source::Computed,
     };
-    let sources: Vec<_> = ops.iter().map(source).chain([Source::Constant(-0.0)]).collect();
+    let mut sources: Vec<_> = ops.iter().map(source).chain([Source::Constant(-0.0)]).collect();
     let unsigned = |id: Id| match ops[id as usize] {
         Op::Unary(Unary::Neg, [inner]) => (inner, true),
         _ => (id, false),
@@ -87,6 +103,13 @@ pub(super) fn select(
                 let [(a, minus_a), (b, minus_b), (c, negate_term)] = ids.map(unsigned);
                 new(Action::Fused { negate_product: minus_a != minus_b, negate_term }, &[a, b, c])
             }
+            Op::Select(Compare::Lt, [a, b, yes, no])
+                if unsigned(a).0 == unsigned(b).0 && [(a, b), (b, a)].contains(&(yes, no)) =>
+            {
+                // Plus or minus an absolute value.
+                let op = if yes == a { Pairwise::Or } else { Pairwise::AndNot };
+                new(Action::Pairwise(op), &[sign_bit, unsigned(a).0])
+            }
             Op::Select(Compare::Lt, [a, b, yes, no]) if (yes, no) == (a, b) => {
                 new(Action::Pairwise(Pairwise::Min), &[a, b])
             }
@@ -103,5 +126,42 @@ pub(super) fn select(
     instructions
         .extend(stores.map(|(&port, &id)| Instruction::new(Action::Store(port), id, &[id])));
     instructions.sort_by_key(|instruction| instruction.result);
+    if !mask_registers {
+        instructions = with_masks_as_values(instructions, &mut sources);
+    }
     (sources, instructions)
+}
+
+fn with_masks_as_values(
+    instructions: Vec<Instruction>,
+    sources: &mut Vec<Source>,
+) -> Vec<Instruction> {
+    let (mut masks, mut split) = (FxHashMap::default(), Vec::new());
+    for instruction in instructions {
+        let Action::Select(compare) = instruction.action else {
+            split.push(instruction);
+            continue;
+        };
+        let [left, right, yes, no] = instruction.arguments;
+        let mask = *masks.entry((compare, left, right)).or_insert_with(|| {
+            let mask = sources.len() as Id;
+            sources.push(Source::Computed);
+            split.push(Instruction::new(
+                Action::Pairwise(Pairwise::Mask(compare)),
+                mask,
+                &[left, right],
+            ));
+            mask
+        });
+        // Bit operations run on more of the CPU's units than a blend does.
+        let is_zero = |id: Id| matches!(sources[id as usize], Source::Constant(value) if value.to_bits() == 0);
+        let new =
+            |action, arguments: &[Id]| Instruction::new(action, instruction.result, arguments);
+        split.push(match (is_zero(yes), is_zero(no)) {
+            (_, true) => new(Action::Pairwise(Pairwise::Arithmetic(Binary::BitAnd)), &[mask, yes]),
+            (true, _) => new(Action::Pairwise(Pairwise::AndNot), &[mask, no]),
+            _ => new(Action::Blend, &[mask, yes, no]),
+        });
+    }
+    split
 }

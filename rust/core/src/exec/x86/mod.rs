@@ -34,8 +34,9 @@ impl Code {
         vectors: usize,
     ) -> std::io::Result<Self> {
         let program = program.expanded();
-        let (sources, instructions) = instruction::select(&program, inputs, outputs);
-        let instructions = schedule::reorder(instructions, sources.len(), vectors.max(1));
+        let (sources, instructions) =
+            instruction::select(&program, inputs, outputs, level == Level::Avx512);
+        let instructions = schedule::reorder(&instructions, sources.len(), vectors.max(1));
         let mut assembler = Assembler::new(level, program.precision(), vectors == 0);
         let (constants, scratch_bytes) =
             Allocator::emit(&mut assembler, &sources, &instructions, vectors.max(1));

@@ -8,64 +8,88 @@ use std::collections::BinaryHeap;
 use super::instruction::{Action, Instruction, Pairwise};
 use crate::num::{Binary, Unary};
 
-/// Time is counted in the slots of a CPU that starts this many instructions a cycle.
-const SLOTS_PER_CYCLE: usize = 2;
+/// An instruction, and the interleaved vector that it works on.
+pub(super) type Issue = (Instruction, usize);
 
-fn latency_in_cycles(action: Action) -> usize {
-    match action {
-        Action::Pairwise(Pairwise::Arithmetic(Binary::Div)) | Action::Unary(Unary::Sqrt) => 14,
-        Action::Select(_) => 6,
-        Action::Fused { .. } => 4,
-        Action::Pairwise(Pairwise::Arithmetic(Binary::Mul)) => 3,
-        _ => 2,
-    }
+/// Each vector trails the last by this many instructions, so that they need different units.
+const STAGGER: usize = 20;
+
+#[derive(Clone, Copy)]
+enum Unit {
+    Divider,
+    Adder,
+    Multiplier,
 }
 
-/// Simulates the CPU, always taking the ready instruction that stands first in the program. That
-/// keeps few values alive. Each instruction will be issued `copies` times.
-pub(super) fn reorder(
-    instructions: Vec<Instruction>,
-    values: usize,
-    copies: usize,
-) -> Vec<Instruction> {
-    let slots: f64 = std::env::var("TUNE_S").map_or(SLOTS_PER_CYCLE as f64, |k| k.parse().unwrap());
-    let mut computed = vec![false; values];
-    let mut readers = vec![Vec::new(); values];
-    let mut missing = vec![0; instructions.len()];
-    for (at, instruction) in instructions.iter().enumerate() {
-        for &argument in instruction.arguments().iter().filter(|&&id| computed[id as usize]) {
-            readers[argument as usize].push(at);
-            missing[at] += 1;
-        }
-        computed[instruction.result as usize] |= !matches!(instruction.action, Action::Store(_));
-    }
+/// In half cycles. The waits are half the real ones: the CPU hides the rest, and planning for all
+/// of them keeps more values alive than there are registers.
+struct Cost {
+    unit: Unit,
+    busy: usize,
+    wait: usize,
+}
 
-    let mut earliest = vec![0; instructions.len()];
-    let mut ready: BinaryHeap<_> =
-        (0..instructions.len()).filter(|&at| missing[at] == 0).map(Reverse).collect();
-    let mut waiting: BinaryHeap<Reverse<(usize, usize)>> = BinaryHeap::new();
-    let (mut order, mut now) = (Vec::with_capacity(instructions.len()), 0);
-    while order.len() < instructions.len() {
-        while let Some(&Reverse((time, at))) =
-            waiting.peek().filter(|next| next.0.0 <= now || ready.is_empty())
-        {
-            now = now.max(time);
-            waiting.pop();
-            ready.push(Reverse(at));
+fn cost(action: Action) -> Cost {
+    let (unit, busy, wait) = match action {
+        Action::Pairwise(Pairwise::Arithmetic(Binary::Div)) | Action::Unary(Unary::Sqrt) => {
+            (Unit::Divider, 9, 13)
         }
-        let Reverse(at) = ready.pop().expect("programs have no cycles");
-        let instruction = instructions[at];
-        order.push(instruction);
+        Action::Fused { .. } => (Unit::Multiplier, 1, 4),
+        Action::Pairwise(Pairwise::Arithmetic(Binary::Mul)) => (Unit::Multiplier, 1, 3),
+        Action::Select(_) => (Unit::Adder, 2, 5),
+        Action::Pairwise(Pairwise::Arithmetic(Binary::Add | Binary::Sub)) => (Unit::Adder, 1, 3),
+        _ => (Unit::Adder, 1, 1),
+    };
+    Cost { unit, busy, wait }
+}
+
+/// For each instruction: those that read its result, and how many results it reads.
+fn dependencies(instructions: &[Instruction], values: usize) -> (Vec<Vec<usize>>, Vec<usize>) {
+    let mut maker = vec![None::<usize>; values];
+    let (mut readers, mut missing) = (vec![Vec::new(); instructions.len()], Vec::new());
+    for (at, instruction) in instructions.iter().enumerate() {
+        let makers = instruction.arguments().iter().filter_map(|&id| maker[id as usize]);
+        missing.push(makers.map(|maker| readers[maker].push(at)).count());
         if !matches!(instruction.action, Action::Store(_)) {
-            let done = now + (latency_in_cycles(instruction.action) as f64 * slots) as usize;
-            now += copies;
-            for &reader in &readers[instruction.result as usize] {
-                earliest[reader] = done.max(earliest[reader]);
-                missing[reader] -= 1;
-                if missing[reader] == 0 {
-                    waiting.push(Reverse((earliest[reader], reader)));
+            maker[instruction.result as usize] = Some(at);
+        }
+    }
+    (readers, missing)
+}
+
+/// Simulates the CPU on `copies` vectors. Each free unit takes the ready instruction that stands
+/// first in the program, which keeps few values alive.
+pub(super) fn reorder(instructions: &[Instruction], values: usize, copies: usize) -> Vec<Issue> {
+    let (readers, missing) = dependencies(instructions, values);
+    let unblocked = (0..instructions.len()).filter(|&at| missing[at] == 0);
+    let mut waiting: BinaryHeap<_> =
+        unblocked.flat_map(|at| (0..copies).map(move |copy| Reverse((0, at, copy)))).collect();
+    let (mut missing, mut earliest) =
+        (vec![missing; copies], vec![vec![0; instructions.len()]; copies]);
+    let mut units: [(usize, BinaryHeap<_>); 3] = Default::default();
+    let mut order = Vec::with_capacity(instructions.len() * copies);
+    for now in 0.. {
+        while let Some(&Reverse((_, at, copy))) = waiting.peek().filter(|next| next.0.0 <= now) {
+            waiting.pop();
+            let action = instructions[at].action;
+            let rank = if matches!(action, Action::Store(_)) { 0 } else { at + copy * STAGGER };
+            units[cost(action).unit as usize].1.push(Reverse((rank, at, copy)));
+        }
+        for (free_from, ready) in units.iter_mut().filter(|(free_from, _)| *free_from <= now) {
+            let Some(Reverse((_, at, copy))) = ready.pop() else { continue };
+            let Cost { busy, wait, .. } = cost(instructions[at].action);
+            order.push((instructions[at], copy));
+            *free_from = now + busy;
+            for &reader in &readers[at] {
+                earliest[copy][reader] = (now + wait).max(earliest[copy][reader]);
+                missing[copy][reader] -= 1;
+                if missing[copy][reader] == 0 {
+                    waiting.push(Reverse((earliest[copy][reader], reader, copy)));
                 }
             }
+        }
+        if order.len() == instructions.len() * copies {
+            break;
         }
     }
     order

@@ -52,7 +52,7 @@ impl<T: Real> Energy<'_, T> {
         for _ in 1..newton_steps {
             second = self.newton_step(second.mean, &self.fits(second.mean), first);
         }
-        let (share, rest) = sigmoid_pair(self.at(second.mean) - self.at(first.mean));
+        let (share, rest) = sigmoid_pair(self.rise(first.mean, second.mean));
         let gap = first.mean - second.mean;
         let within = rest.mul_add(first.precision.recip(), share * second.precision.recip());
         Gaussian {
@@ -64,6 +64,15 @@ impl<T: Real> Energy<'_, T> {
     fn at(&self, x: T) -> T {
         let Gaussian { mean, precision } = self.prior.belief();
         (x - mean).square().mul_add(precision, sum(self.children.iter().map(|child| child.cost(x))))
+            * -0.5
+    }
+
+    /// `at(to) - at(from)`, at half the cost.
+    fn rise(&self, from: T, to: T) -> T {
+        let Gaussian { mean, precision } = self.prior.belief();
+        let further = (to - from) * ((to - mean) + (from - mean));
+        further
+            .mul_add(precision, sum(self.children.iter().map(|child| child.cost_above(to, from))))
             * -0.5
     }
 

@@ -89,11 +89,9 @@ pub fn validated<T: Real>(
     let Gaussian { mean, precision } = posterior;
     let lowest =
         if scheme == Scheme::Standard { precision } else { precision.at_most(prior.precision) };
-    let valid = lowest.above(T::precision().pick(0.0, 1e-128));
-    Gaussian {
-        mean: valid.select(mean, f64::NAN),
-        precision: valid.select(precision.at_most(cap), f64::NAN),
-    }
+    // Adding this, unlike selecting, leaves derivatives nothing to do.
+    let poison = lowest.above(T::precision().pick(0.0, 1e-128)).select(0.0, f64::NAN);
+    Gaussian { mean: mean + poison, precision: precision.at_most(cap) + poison }
 }
 
 /// One Newton step from the prediction (Mathys et al. 2011).
