@@ -41,8 +41,6 @@ impl Target {
             Level::Avx2 => (32 / size_of::<F>(), filling(2.5)),
             Level::Avx512 => (64 / size_of::<F>(), filling(3.0)),
         };
-            eprintln!("{} {vectors}", cycles_per_instruction(program));
-        }
         Self { level, vector, vectors }
     }
 
