@@ -31,15 +31,17 @@ impl Target {
         assert!(level.is_available(), "this CPU lacks {level:?}");
         let ops = program.ops().len();
         let level = if ops > MAX_NATIVE_OPS { Level::Portable } else { level };
-        // Enough to fill the waits, and no more: further vectors spill from the registers, and a loop
-        // that outgrows the CPU's cache of decoded instructions runs at half the speed.
-        let filling = |per_cycle: f64| {
-            ((per_cycle * cycles_per_instruction(program)).round() as usize).clamp(1, MAX_VECTORS)
+        // As many as fit the CPU's cache of decoded instructions. A loop that outgrows it is much
+        // slower, so past that take only what fills the waits.
+        let (instructions, cycles) = size_and_depth(program);
+        let interleaved = |cached: usize, per_cycle: f64| {
+            let filling = (per_cycle * cycles as f64 / instructions as f64).ceil() as usize;
+            filling.max(cached / instructions).clamp(1, MAX_VECTORS)
         };
         let (vector, vectors) = match level {
             Level::Portable => (interpreter::LANES, 1),
-            Level::Avx2 => (32 / size_of::<F>(), filling(2.5)),
-            Level::Avx512 => (64 / size_of::<F>(), filling(3.0)),
+            Level::Avx2 => (32 / size_of::<F>(), interleaved(1650, 1.6)),
+            Level::Avx512 => (64 / size_of::<F>(), interleaved(2600, 2.2)),
         };
         Self { level, vector, vectors }
     }
@@ -50,8 +52,8 @@ impl Target {
     }
 }
 
-/// Roughly the cycles that a program's longest chain takes, over the number of its instructions.
-fn cycles_per_instruction(program: &Program) -> f64 {
+/// Roughly how many instructions a program takes, and how many cycles its longest chain.
+fn size_and_depth(program: &Program) -> (usize, usize) {
     let (mut instructions, mut ready_at) = (1, Vec::with_capacity(program.ops().len()));
     for op in program.ops() {
         let (count, cycles) = match op {
@@ -66,7 +68,7 @@ fn cycles_per_instruction(program: &Program) -> f64 {
             cycles + op.arguments().iter().map(|&id| ready_at[id as usize]).max().unwrap_or(0),
         );
     }
-    f64::from(ready_at.into_iter().max().unwrap_or(0)) / f64::from(instructions)
+    (instructions, ready_at.into_iter().max().unwrap_or(0))
 }
 
 enum Engine {
