@@ -72,6 +72,17 @@ class Kind:
     def parameters(self, dtype: str) -> tuple[Program, list[tuple[str, list[int]]]] | None: ...
     def check_edge(self, child_kind: Kind, coupling: str, parent: int, child: int) -> None: ...
 
+def filter_with_clusters(
+    graph: Graph,
+    layout: tuple[Sequence[int], bool, bool, bool, bool],
+    data: NDArray[Any],
+    start: Sequence[float],
+    candidates: Sequence[NDArray[Any]],
+    recorded: NDArray[Any],
+    progress: Callable[[int], None] | None,
+) -> list[float]: ...
+def proposal_programs(clusters: int, dtype: str) -> tuple[Program, Program, int]: ...
+
 @final
 class Graph:
     def __new__(

@@ -12,7 +12,7 @@ import fasthgf
 
 CASES = json.loads((Path(__file__).parents[1] / "cases" / "nodes.json").read_text())
 DATA = Path(fasthgf.__file__).with_name("data")
-NOT_YET = ("dp_", "sample")
+NOT_YET = ("sample",)
 
 
 def decode(value):

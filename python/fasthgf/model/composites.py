@@ -9,7 +9,7 @@ import numpy as np
 from fasthgf import _core
 from fasthgf.checks import is_traced, namespace, one_of, warn, whole_number
 from fasthgf.model.editing import Editor
-from fasthgf.model.kinds import BINARY, CATEGORICAL, CONTINUOUS, EXPONENTIAL, kind_of
+from fasthgf.model.kinds import BINARY, CATEGORICAL, CLUSTERING, CONTINUOUS, EXPONENTIAL, kind_of
 from fasthgf.tracing import Untraceable, trace
 from fasthgf.typing import NodeType
 
@@ -138,8 +138,16 @@ def _binary_levels(size: int, overrides: Any) -> list[dict[str, Any]]:
     return levels
 
 
+def add_clustering(given: Arguments, count: int) -> list[int]:
+    """Dirichlet-process inputs, to which the user adds the clusters."""
+    size = whole_number("batch_size", given.take("batch_size", 10), 1)
+    node_type = NodeType(CLUSTERING, (("batch_size", size),))
+    return [given.add(node_type, "batch_size") for _ in range(count)]
+
+
 #: By `node_type`: the function that adds so many nodes, and returns their indexes.
 BUILDERS: dict[int, Callable[[Arguments, int], list[int]]] = {
     EXPONENTIAL: add_exponential,
+    CLUSTERING: add_clustering,
     CATEGORICAL: add_categorical,
 }

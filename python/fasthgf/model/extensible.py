@@ -9,7 +9,7 @@ import numpy as np
 from fasthgf import backends
 from fasthgf.checks import warn
 from fasthgf.fields import Domain
-from fasthgf.model import filtering, steps
+from fasthgf.model import clustering, filtering, steps
 from fasthgf.model.layout import Settings
 from fasthgf.model.propagation import Propagation
 from fasthgf.model.snapshot import Snapshot
@@ -146,7 +146,7 @@ class Extensible(ABC):
             own, derived = self.sequence(), steps.derive(wiring.layout)
             if any(own[2:]) or own[:2] != derived[:2]:
                 return "custom update or action steps"
-        return wiring.needs_jax
+        return wiring.needs_jax or (clustering.REASON if wiring.layout.clustering else None)
 
     def _run_open(
         self,

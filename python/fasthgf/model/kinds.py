@@ -17,6 +17,7 @@ CONSTANT = NODE_TYPES["constant-state"]
 BINARY = NODE_TYPES["binary-state"]
 CONTINUOUS = NODE_TYPES["continuous-state"]
 EXPONENTIAL = NODE_TYPES["ef-state"]
+CLUSTERING = NODE_TYPES["dp-state"]
 CATEGORICAL = NODE_TYPES["categorical-state"]
 
 #: Each list of neighbours in `AdjacencyLists`, and the attribute that holds their strengths.

@@ -9,7 +9,7 @@ from fasthgf.caching import Memo
 from fasthgf.checks import dtype_name, numbers, one_of
 from fasthgf.fields import Field
 from fasthgf.model.editing import COUPLINGS, functions_of, get_input_idxs
-from fasthgf.model.kinds import CONSTANT, SHARED_FIELDS, STRENGTHS, kind_of
+from fasthgf.model.kinds import CLUSTERING, CONSTANT, SHARED_FIELDS, STRENGTHS, kind_of
 from fasthgf.tracing import Untraceable, trace
 from fasthgf.typing import AdjacencyLists, CouplingFunction, Edges
 
@@ -63,6 +63,8 @@ class Layout:
         self.edges, self.settings, self.dtype = edges, settings, settings.dtype
         self.kinds = [kind_of(lists.node_type) for lists in edges]
         self.inputs = get_input_idxs(edges)
+        #: The Dirichlet-process nodes.
+        self.clustering = [node for node in self.inputs if edges[node].node_type == CLUSTERING]
         self.places: list[Place] = []
         self.size = 0
         for node, fields in [

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from fasthgf import backends
-from fasthgf.checks import one_of, whole_number
-from fasthgf.model import building, distributions, filtering, table
+from fasthgf.checks import is_traced, one_of, whole_number
+from fasthgf.model import building, clustering, distributions, filtering, table
 from fasthgf.model.editing import Editor, get_input_idxs
 from fasthgf.model.extensible import Extensible
 from fasthgf.model.kinds import SHARED_FIELDS
@@ -205,7 +205,10 @@ class Network(Extensible):
             missing_inputs=missing_inputs,
             raw=self.has_actions(),
         )
-        if needs_jax:
+        in_rust = self.backend != "jax" and not (start.traced or is_traced(trials.data))
+        if needs_jax == clustering.REASON and in_rust:
+            self._keep(clustering.run(start, trials, bool(record_trajectories)))
+        elif needs_jax:
             backends.choose(self.backend, needs_jax)
             self._keep(self._run_open(start, trials, rng_keys, bool(record_trajectories)))
         else:

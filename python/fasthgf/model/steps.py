@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from fasthgf.checks import Array, is_traced, namespace, numbers, one_of, whole_number
+from fasthgf.model.clustering import propose_cluster
 from fasthgf.model.layout import Layout, Settings
 from fasthgf.model.wiring import Wiring, copied
 from fasthgf.typing import Attributes, Edges, UpdateSequence
@@ -45,8 +46,10 @@ def derive(layout: Layout) -> UpdateSequence:
         return tuple((node, BuiltInStep(name, layout.settings)) for node, name in active)
 
     def make() -> UpdateSequence:
+        proposals = tuple((node, propose_cluster) for node in layout.clustering)
         return UpdateSequence(
-            entries(layout.graph.prediction_steps()), entries(layout.graph.update_steps())
+            entries(layout.graph.prediction_steps()),
+            proposals + entries(layout.graph.update_steps()),
         )
 
     return layout.memo.get("sequence", make)

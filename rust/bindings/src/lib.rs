@@ -1,6 +1,7 @@
 //! The extension module `fasthgf._core`: conversion and errors, no mathematics.
 
 mod call;
+mod clustering;
 mod deep;
 mod elementwise;
 mod ffi;
@@ -34,6 +35,8 @@ fn simd_level() -> &'static str {
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(clustering::filter_with_clusters, module)?)?;
+    module.add_function(wrap_pyfunction!(clustering::proposal_programs, module)?)?;
     module.add_function(wrap_pyfunction!(ffi::ffi_handler, module)?)?;
     module.add_function(wrap_pyfunction!(ffi::ffi_text, module)?)?;
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;

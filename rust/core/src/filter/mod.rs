@@ -1,12 +1,14 @@
 //! Records a network's run over rows of data as a [`Scan`], for either backend to run.
 
+mod clustering;
 mod divergence;
 mod rows;
 
+pub use self::clustering::{Candidates, run_with_clusters};
 pub use self::divergence::health_check;
 pub use self::rows::Rows;
 use crate::num::{Program, Real, Scan, Stepped, Sym, sum};
-use crate::rules::{Beliefs, Network};
+use crate::rules::{Beliefs, Kind, Network};
 use crate::{Result, ensure};
 
 /// What to compute along a run.
@@ -46,6 +48,10 @@ pub fn scan(network: &Network, request: Request) -> Result<Scan> {
             && fixed.len() <= readout.inputs()
             && summed <= readout.outputs().len(),
         "the readout does not fit the network"
+    );
+    ensure!(
+        !network.inputs().any(|node| matches!(network.kind(node), Kind::DirichletProcess(_))),
+        "This call cannot take a dp-state node."
     );
     let usage = network.usage();
     let written: Vec<_> = (0..slots).filter(|&slot| usage[slot].written).collect();

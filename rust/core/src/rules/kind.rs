@@ -8,6 +8,7 @@ use super::categorical::{self, Categorical};
 use super::chance::Chance;
 use super::constant::{self, Constant};
 use super::continuous::{self, Continuous};
+use super::dirichlet_process::{self, DirichletProcess};
 use super::exponential::{self, ExponentialFamily};
 use super::field::{Domain, Field};
 use super::rule::{Constraint, Health, Options, Rule, ValueMessage};
@@ -22,6 +23,7 @@ pub enum Kind {
     Binary,
     Continuous,
     ExponentialFamily,
+    DirichletProcess,
     Categorical,
 }
 
@@ -34,6 +36,7 @@ impl Kind {
         (1, binary::NAME, |_| Ok(Binary.into())),
         (2, continuous::NAME, |_| Ok(Continuous.into())),
         (3, exponential::NAME, |options| ExponentialFamily::new(options).map(Self::from)),
+        (4, dirichlet_process::NAME, |options| DirichletProcess::new(options).map(Self::from)),
         (5, categorical::NAME, |options| Categorical::new(options).map(Self::from)),
     ];
 

@@ -10,6 +10,7 @@ pub mod chance;
 pub mod constant;
 pub mod continuous;
 pub mod coupling;
+pub mod dirichlet_process;
 pub mod exponential;
 pub mod family;
 pub mod field;

@@ -86,6 +86,14 @@ impl Network {
                 _ => format!("whose {coupling} parents must be {}", allowed.join(" or ")),
             }
         );
+        if let (Kind::ExponentialFamily(cluster), Kind::DirichletProcess(_)) = (parent, child) {
+            ensure!(
+                cluster.family.is_scalar_normal() && !cluster.is_driven,
+                "Node {} cannot be a cluster of node {}: it must be normal, with a fixed nus.",
+                edge.parent,
+                edge.child
+            );
+        }
         Ok(())
     }
 

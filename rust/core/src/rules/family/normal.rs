@@ -81,7 +81,7 @@ impl<T: Real> Factors<T> {
 
 impl Distribution for Normal {
     fn support(&self) -> Vec<Domain> {
-        vec![Domain::between(-1e75, 1e75, "a number of size below 1e75"); self.dimension()]
+        vec![Domain::SQUARABLE; self.dimension()]
     }
 
     fn statistics<T: Real>(&self, x: &[T]) -> Vec<T> {
