@@ -84,6 +84,14 @@ def filter_with_clusters(
 def proposal_programs(clusters: int, dtype: str) -> tuple[Program, Program, int]: ...
 
 @final
+class Nesting:
+    def __new__(
+        cls, nodes: Sequence[tuple[int, Sequence[Any]]], bounds: Sequence[tuple[float, float] | None]
+    ) -> Self: ...
+    def read(self, attributes: Any, check: bool) -> tuple[list[float], bool] | None: ...
+    def write(self, columns: list[Any], vectors: list[Any]) -> dict[int, dict[str, Any]]: ...
+
+@final
 class Graph:
     def __new__(
         cls,

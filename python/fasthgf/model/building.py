@@ -27,7 +27,7 @@ def add_nodes(
         value = given.get("mean", given.get("expected_mean", 1.0))
         own = {**own, "mean": value, "expected_mean": value}
     functions = function_list(coupling_fn)
-    if links["value_children"] is None and any(function is not None for function in functions):
+    if links["value_children"] is None and functions.count(None) < len(functions):
         warn("coupling_fn is unused: it goes with value_children, and these nodes have none.")
     nodes = (
         BUILDERS[node_type](Arguments(editor, parameters, own), count)

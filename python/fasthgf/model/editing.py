@@ -17,6 +17,7 @@ from fasthgf.model.kinds import (
 from fasthgf.typing import AdjacencyLists, Attributes, CouplingFunction, Edges
 
 COUPLINGS = ("value", "volatility")
+_FIELDS = {name: at for at, name in enumerate(AdjacencyLists._fields)}
 
 
 class Editor:
@@ -84,14 +85,13 @@ class Editor:
             raise ValueError(
                 f"An edge from parent {parent} to child {child} would close the cycle {shown}."
             )
-        kind_of(above.node_type).core.check_edge(
-            kind_of(below.node_type).core, coupling, parent, child
-        )
+        child_kind = kind_of(below.node_type)
+        kind_of(above.node_type).core.check_edge(child_kind.core, coupling, parent, child)
         if parent in (getattr(below, parents) or ()):
             raise ValueError(f"Node {parent} is already a {coupling} parent of node {child}.")
-        if len(below.value_parents or ()) == kind_of(below.node_type).value_parents:
+        if len(below.value_parents or ()) == child_kind.value_parents:
             raise ValueError(
-                f"Node {child} ({kind_of(below.node_type).name}) already has all its "
+                f"Node {child} ({child_kind.name}) already has all its "
                 f"{len(below.value_parents or ())} value parents, so it cannot take node {parent}."
             )
         if function is not None and (coupling != "value" or above.node_type == CONSTANT):
@@ -99,11 +99,8 @@ class Editor:
                 f"The edge from node {parent} to node {child} is always linear; its coupling_fn is unused."
             )
             function = None
-        changes = {}
-        if coupling == "value":
-            changes["coupling_fn"] = (*functions_of(above), function)
-        self._append(parent, children, child, strength, changes)
-        self._append(child, parents, parent, strength, {})
+        self._append(parent, children, child, strength, function)
+        self._append(child, parents, parent, strength, None)
 
     def link_all(
         self, coupling: str, parent_idxs: Any, children_idxs: Any, strengths: Any, functions: Any
@@ -128,7 +125,9 @@ class Editor:
 
     def indexes(self, argument: str, given: Any) -> list[int]:
         """One node index or several, all of nodes that exist."""
-        several = type(given) is not int and np.ndim(given) > 0
+        if type(given) is int and 0 <= given < len(self.edges):
+            return [given]
+        several = np.ndim(given) > 0
         nodes = [whole_number(argument, node) for node in (given if several else (given,))]
         for node in nodes:
             if node >= len(self.edges):
@@ -138,15 +137,21 @@ class Editor:
         return nodes
 
     def _append(
-        self, node: int, side: str, neighbour: int, strength: Any, changes: dict[str, Any]
+        self, node: int, side: str, neighbour: int, strength: Any, function: CouplingFunction
     ) -> None:
         lists, attributes, key = self.edges[node], self.attributes[node], STRENGTHS[side]
         if node < self._old_size and node not in self._before:
             self._before[node] = lists, attributes.copy()
-        neighbours = getattr(lists, side) or ()
+        at = _FIELDS[side]
+        neighbours = lists[at] or ()
         strengths = [*strength_list(key, attributes[key]), strength] if neighbours else [strength]
-        attributes[key] = namespace(strengths).array(strengths)
-        self.edges[node] = lists._replace(**{side: (*neighbours, neighbour)}, **changes)
+        traced = type(strength) is not float or (neighbours and is_traced(strengths))
+        attributes[key] = namespace(strengths).array(strengths) if traced else np.array(strengths)
+        fields = list(lists)
+        fields[at] = (*neighbours, neighbour)
+        if side == "value_children":
+            fields[_FIELDS["coupling_fn"]] = (*functions_of(lists), function)
+        self.edges[node] = tuple.__new__(type(lists), fields)
 
     def _path_upwards(self, start: int, goal: int) -> list[int]:
         """The nodes from `goal` down to `start`, if `goal` is `start` or one of its ancestors."""

@@ -1,20 +1,61 @@
 """Reads `attributes` into slots, and writes slots back in the same nested form."""
 
+import sys
 from collections.abc import Iterable
 from copy import copy
 from typing import Any
 
 import numpy as np
 
+from fasthgf import _core
 from fasthgf.checks import Array, is_traced, namespace, warn
-from fasthgf.model.editing import strength_list
-from fasthgf.model.kinds import CONTINUOUS, SHARED_FIELDS, STRENGTHS
+from fasthgf.fields import FINITE
+from fasthgf.model.editing import is_input, strength_list
+from fasthgf.model.kinds import SHARED_FIELDS, STRENGTHS
 from fasthgf.model.layout import Layout, lower
 from fasthgf.typing import Attributes
 
 _SHARED_KEYS = {field.name for field in SHARED_FIELDS}
-_NO_STRENGTHS = dict.fromkeys(STRENGTHS.values())
 _UNUSED_BY_SENSORS = ("tonic_volatility", "autoconnection_strength")
+
+
+class _Plan:
+    """What all snapshots of a layout share."""
+
+    def __init__(self, layout: Layout) -> None:
+        linked = {(node, key): slots for node, key, slots in layout.strengths}
+        trees: dict[int, dict[str, Any]] = {-1: {}}
+        for node in range(len(layout.edges)):
+            trees[node] = {key: linked.get((node, key), []) for key in STRENGTHS.values()}
+        bounds: list[Any] = [FINITE[:2]] * layout.size
+        #: The parameters that inputs hold but never read: node, key, slot and default.
+        self.unused = []
+        for node, group, key, field, slots in layout.places:
+            holder = trees[node].setdefault(group, {}) if group else trees[node]
+            holder[key] = list(slots) if field.is_vector else slots.start
+            for slot in slots:
+                bounds[slot] = field.domain[:2] if layout.matters[slot] else None
+            if key in _UNUSED_BY_SENSORS and is_input(layout.edges[node]):
+                self.unused.append((node, key, slots.start, field.default[0]))
+        #: Each vector's slots, and where they stand among those of all vectors.
+        self.vectors: list[tuple[list[int], Any]] = []
+        self._elements: list[int] = []
+        self.nesting = _core.Nesting(
+            [(node, self._entries(tree)) for node, tree in trees.items()], bounds
+        )
+        self.vector_slots = np.array(self._elements, int)
+
+    def _entries(self, tree: dict[str, Any]) -> list[tuple[str, Any]]:
+        entries = []
+        for key, held in tree.items():
+            if isinstance(held, list) and held:
+                start = len(self._elements)
+                self._elements += held
+                self.vectors.append((held, np.s_[..., start : len(self._elements)]))
+            entries.append(
+                (sys.intern(key), self._entries(held) if isinstance(held, dict) else held)
+            )
+        return entries
 
 
 class Snapshot:
@@ -24,17 +65,22 @@ class Snapshot:
     """
 
     def __init__(self, layout: Layout, attributes: Attributes, check: bool = True) -> None:
-        self.layout = layout
-        self.values: list[Any] = []
-        self.traced = False
-        if len(attributes) <= len(layout.edges):
-            missing = [node for node in range(-1, len(layout.edges)) if node not in attributes]
-            raise ValueError(f"attributes has no entry for node {missing[0]}, which edges has.")
-        self._read_fields(attributes, check)
-        self._read_strengths(attributes)
+        self.layout, self.traced = layout, False
+        self.values: list[Any]
         #: Keys that no rule reads, by node and group.
         self.own: dict[tuple[int, str], dict[str, Any]] = {}
-        self._read_own_keys(attributes, check)
+        self._plan = layout.memo.get("nesting", lambda: _Plan(layout))
+        plain = self._plan.nesting.read(attributes, check)
+        self.values, has_own_keys = plain or ([], True)
+        if plain is None:
+            for node in sorted({*range(-1, len(layout.edges))} - attributes.keys()):
+                raise ValueError(f"attributes has no entry for node {node}, which edges has.")
+            self._read_fields(attributes, check)
+            self._read_strengths(attributes)
+        if has_own_keys:
+            self._read_own_keys(attributes, check)
+        if check:
+            self._warn_of_unused()
 
     def under_jax(self) -> "Snapshot":
         """The same numbers, for a run inside the user's JAX transformation."""
@@ -48,39 +94,23 @@ class Snapshot:
 
     def nested(self, shape: tuple[int, ...], changed: Iterable[tuple[int, Array]]) -> Attributes:
         """Attributes whose values have the leading axes `shape`. Slots not `changed` are broadcast."""
-        fixed = np.array(
-            [0.0 if is_traced(value) else value for value in self.values]
-            if self.traced
-            else self.values,
-            self.layout.dtype,
-        )
-        columns = list(
-            _repeated(fixed, (*fixed.shape, *shape), (*fixed.strides, *[0] * len(shape)))
-        )
-        varying = dict(changed)
+        plan, varying = self._plan, dict(changed)
+        values = self.values
         if self.traced:
-            varying = {
-                slot: _spread(value, shape)
-                for slot, value in enumerate(self.values)
-                if is_traced(value)
-            } | varying
-        for slot, column in varying.items():
-            columns[slot] = column
-
-        def vector(slots: Any) -> Array:
-            if varying.keys().isdisjoint(slots):
-                return _spread(fixed.take(slots), shape)
-            parts = [columns[slot] for slot in slots]
-            return namespace(parts).stack(parts, axis=-1)
-
-        nested: Attributes = {-1: {}} | {
-            node: _NO_STRENGTHS.copy() for node in range(len(self.layout.edges))
-        }
-        for node, group, key, field, slots in self.layout.places:
-            holder = nested[node].setdefault(group, {}) if group else nested[node]
-            holder[key] = vector(slots) if field.is_vector else columns[slots.start]
-        for node, key, edge_slots in self.layout.strengths:
-            nested[node][key] = vector(edge_slots)
+            tracers = {slot: value for slot, value in enumerate(values) if is_traced(value)}
+            varying = {slot: _spread(value, shape) for slot, value in tracers.items()} | varying
+            values = [0.0 if slot in tracers else value for slot, value in enumerate(values)]
+        fixed, still = np.array(values, self.layout.dtype), (0,) * len(shape)
+        repeated = _repeated(fixed, (*fixed.shape, *shape), (*fixed.strides, *still))
+        columns = [
+            varying[slot] if slot in varying else repeated[slot] for slot in range(len(values))
+        ]
+        elements = _spread(fixed.take(plan.vector_slots), shape)
+        vectors = [
+            elements[part] if varying.keys().isdisjoint(slots) else _stacked(columns, slots)
+            for slots, part in plan.vectors
+        ]
+        nested = plan.nesting.write(columns, vectors)
         for (node, group), own in self.own.items():
             holder = nested[node].setdefault(group, {}) if group else nested[node]
             holder.update(_spread(own, shape))
@@ -90,13 +120,7 @@ class Snapshot:
         values, matters = self.values, self.layout.matters
         for node, group, key, field, slots in self.layout.places:
             value = (attributes[node].get(group, {}) if group else attributes[node]).get(key, field)
-            if (
-                type(value) is float
-                and not field.is_vector
-                and (not matters[slots.start] or field.domain.low <= value <= field.domain.high)
-            ):
-                values.append(value)
-            elif value is field:
+            if value is field:
                 values += field.default
             else:
                 elements = field.elements(value, f"node {node}", check and matters[slots.start])
@@ -138,26 +162,24 @@ class Snapshot:
                     kind.warn_if_misspelt(key, node)
             if own.get("temp", {}).keys() != kind.temp_keys:
                 self._keep(node, "temp", own.get("temp", {}), kind.temp_keys)
-        for node in self.layout.inputs if check else ():
-            if self.layout.edges[node].node_type == CONTINUOUS:
-                self._warn_of_unused(node)
 
     def _keep(self, node: int, group: str, values: dict[str, Any], known: Any) -> dict[str, Any]:
         own = {key: _copied(value) for key, value in values.items() if key not in known}
         self.own[node, group] = own
         return own
 
-    def _warn_of_unused(self, node: int) -> None:
-        for key in _UNUSED_BY_SENSORS:
-            slot = self.layout.slot_names[f"x_{node}_{key}"]
-            if is_traced(self.values[slot]) or self.values[slot] in (
-                0.0,
-                self.layout.defaults[slot],
-            ):
-                continue
-            warn(
-                f"{key} has no effect on node {node}, which is an input. Its noise is 1/precision; set {key} on a parent."
-            )
+    def _warn_of_unused(self) -> None:
+        for node, key, slot, default in self._plan.unused:
+            if type(value := self.values[slot]) is float and value not in (0.0, default):
+                warn(
+                    f"{key} has no effect on node {node}, which is an input. "
+                    f"Its noise is 1/precision; set {key} on a parent."
+                )
+
+
+def _stacked(columns: list[Array], slots: Iterable[int]) -> Array:
+    parts = [columns[slot] for slot in slots]
+    return namespace(parts).stack(parts, axis=-1)
 
 
 def _copied(value: Any) -> Any:

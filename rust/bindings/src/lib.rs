@@ -7,6 +7,7 @@ mod elementwise;
 mod ffi;
 mod graph;
 mod kind;
+mod nesting;
 mod program;
 mod response;
 mod scan;
@@ -45,6 +46,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<graph::PyGraph>()?;
     module.add_class::<kind::PyKind>()?;
     module.add_class::<response::PyResponse>()?;
+    module.add_class::<nesting::PyNesting>()?;
     module.add_class::<program::PyProgram>()?;
     module.add_class::<elementwise::Elementwise>()?;
     deep::register(module)?;
