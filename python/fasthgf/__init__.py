@@ -23,7 +23,17 @@ _HOMES = {
     "load": "storage",
     "load_data": "datasets",
 }
-_MODULES = ("math", "model", "optim", "plots", "priors", "response", "typing", "utils")
+_MODULES = (
+    "distributions",
+    "math",
+    "model",
+    "optim",
+    "plots",
+    "priors",
+    "response",
+    "typing",
+    "utils",
+)
 
 __all__ = ["get_num_threads", "set_num_threads", "simd_level"]
 __all__ += list(_HOMES)

@@ -47,6 +47,7 @@ class Domain(NamedTuple):
 _LARGEST = float(np.finfo(float).max)
 FINITE = Domain(-_LARGEST, _LARGEST, False, "a finite number")
 NOT_NEGATIVE = Domain(0.0, _LARGEST, False, "finite and at least 0")
+UNIT = Domain(0.0, 1.0, False, "between 0 and 1")
 FLAG = Domain(0.0, 1.0, True, "0 or 1")
 
 

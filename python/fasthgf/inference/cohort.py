@@ -1,12 +1,14 @@
 """The data of several participants."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
 
 from fasthgf.caching import Memo
 from fasthgf.checks import Array, namespace, numbers
+from fasthgf.fields import FLAG
 from fasthgf.model.trials import mask_array, row_number
 
 _OPTIONAL = ("responses", "observed", "time_steps", "covariates", "resets")
@@ -68,6 +70,12 @@ class Cohort:
             _OPTIONAL, (responses, observed, time_steps, covariates, resets), strict=True
         ):
             setattr(self, name, None if given is None else self._joined(name, given))
+        if self.resets is not None:
+            if self.resets.ndim != 1:
+                raise ValueError("resets must hold one flag per trial, in a single column.")
+            FLAG.require(
+                "resets, which flags each block's first trial,", self.resets, self.describe_row
+            )
         self.memo = Memo(4)
 
     @classmethod
@@ -91,6 +99,62 @@ class Cohort:
             "" if self.responses is None else f", {np.isnan(self.responses).sum()} missed responses"
         )
         return f"Cohort({len(self)} participants, {trials} trials each{missed})"
+
+    def __getitem__(self, participant: int) -> Self:
+        """The cohort of one participant, by position."""
+        return self.select([participant])
+
+    def select(self, participants: Any) -> Self:
+        """The cohort of some participants: positions, which may repeat, a slice or a mask."""
+        positions = np.arange(len(self))[
+            participants if isinstance(participants, slice) else np.array(participants)
+        ]
+        if positions.ndim != 1 or not positions.size:
+            raise ValueError("select needs a list of positions, with at least one participant.")
+        chosen = self._copy()
+        rows, chosen.bounds = self.rows_of(positions)
+        chosen.participants = [self.participants[at] for at in positions]
+        chosen.lengths = self.lengths[positions]
+        for name in ("inputs", *_OPTIONAL):
+            if (values := getattr(self, name)) is not None:
+                array = mask_array(values) if name == "observed" else numbers(name, values)
+                setattr(chosen, name, array[rows] if array.ndim else array)
+        return chosen
+
+    def with_responses(self, responses: Any) -> Self:
+        """The same design with other responses, padded as `Model.simulate` returns them."""
+        array, wanted = numbers("responses", responses), (len(self), int(self.lengths.max()))
+        if array.shape[:2] != wanted or array.ndim > 3:
+            raise ValueError(
+                f"responses must have shape {wanted}, a row per participant padded to the longest, "
+                f"but has shape {array.shape}."
+            )
+        changed = self._copy()
+        changed.responses = array[self._filled()]
+        return changed
+
+    def rows_of(self, positions: Array) -> tuple[Array, Array]:
+        """The joined rows of these participants in turn, and the bounds of each among those."""
+        lengths = self.lengths[positions]
+        bounds = np.concatenate([[0], np.cumsum(lengths)])
+        shifts = self.bounds[positions].astype(np.intp) - bounds[:-1]
+        return np.arange(bounds[-1]) + np.repeat(shifts, lengths), bounds.astype(np.uintp)
+
+    def padded(self, values: Array, fill: Any) -> Array:
+        """A value per joined row as (participants, longest series, ...)."""
+        filled = self._filled()
+        spread = values[np.maximum(np.cumsum(filled).reshape(filled.shape) - 1, 0)]
+        return namespace(values).where(
+            filled.reshape(filled.shape + (1,) * (values.ndim - 1)), spread, fill
+        )
+
+    def _filled(self) -> Array:
+        return np.arange(self.lengths.max()) < self.lengths[:, None]
+
+    def _copy(self) -> Self:
+        other = copy(self)
+        other.memo = Memo(4)
+        return other
 
     def describe_row(self, row: int) -> str:
         """Name one of the joined rows, for an error."""

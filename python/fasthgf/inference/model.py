@@ -1,17 +1,21 @@
 """A network with a response model and priors: the thing that is swept and fitted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from fasthgf.caching import Memo
-from fasthgf.checks import Array, is_traced, namespace, one_of, suggestion
+from fasthgf.checks import Array, is_traced, one_of, suggestion, whole_number
+from fasthgf.inference import simulation
 from fasthgf.inference.cohort import Cohort
+from fasthgf.inference.data import FEEDBACKS, Data, Purpose
 from fasthgf.inference.parameters import Derived, Parameters
 from fasthgf.inference.problem import Problem
 from fasthgf.inference.responses import ResponseModel
 from fasthgf.model.layout import Layout, Place
 from fasthgf.model.network import Network
-from fasthgf.model.trials import MISSING_INPUTS, Rows, read_trials
+from fasthgf.model.trials import MISSING_INPUTS
 from fasthgf.priors import Prior
 
 _BELIEFS = ("expected_mean", "expected_precision", "mean", "precision")
@@ -40,12 +44,14 @@ class Model:
 
     Args:
         network: The perceptual model, which also decides the backend.
-        response: The name of a response model, or `None` to score the inputs themselves.
+        response: The name of a response model, `None` to score the inputs themselves, a function
+            of one trial, or a planning agent; or a list or dict of those, a column of responses each.
         priors: The free parameters of a fit, each with its prior. Sweeps need none.
         response_parameters: Values for the response model's parameters that are not free.
         derived: Parameters that copy another (give its name) or are a function of a mapping of them.
         missing_inputs: On a trial without any input, "predict" lets time pass and scores the
             response; "skip" acts as if the row were deleted.
+        feedback: "chosen" if there is an input per option, and only the chosen one is observed.
     """
 
     def __init__(
@@ -56,6 +62,7 @@ class Model:
         response_parameters: Mapping[str, Any] | None = None,
         derived: Derived | None = None,
         missing_inputs: str = "predict",
+        feedback: str = "full",
     ) -> None:
         if not isinstance(network, Network):
             raise TypeError(f"network must be a Network, but is a {type(network).__name__}.")
@@ -63,6 +70,7 @@ class Model:
         self.priors, self.derived = dict(priors or {}), dict(derived or {})
         self.response_parameters = dict(response_parameters or {})
         self.missing_inputs = one_of("missing_inputs", missing_inputs, MISSING_INPUTS)
+        self.feedback = one_of("feedback", feedback, FEEDBACKS)
         self._memo = Memo()
         for name, prior in self.priors.items():
             if not isinstance(prior, Prior):
@@ -71,7 +79,7 @@ class Model:
                 )
         for name in self.response_parameters:
             one_of("response parameter", name, [field.name for field in self.response.parameters])
-        self.response.score(network.wiring().layout)
+        self.response.check(network.wiring().layout)
         if self.priors:
             self._parameters().mapping(list(self.priors), needs_all=False)
 
@@ -96,7 +104,7 @@ class Model:
         """
         problem = self.bind(params, cohort_of(inputs, responses, observed, time_steps, covariates))
         jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
-        results, _ = problem.run(problem.scan(self.response.score(problem.layout), summed=1), jobs)
+        results, _ = problem.run(problem.likelihood(), jobs)
         return results.reshape(shape)[()]
 
     def value_and_grad(
@@ -111,10 +119,79 @@ class Model:
         """`log_likelihood`, and its exact derivative in each of `params`, set by set."""
         problem = self.bind(params, cohort_of(inputs, responses, observed, time_steps, covariates))
         jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
-        scan = problem.scan(self.response.score(problem.layout), summed=1)
-        results, _ = problem.run(problem.differentiated(scan), jobs)
+        results, _ = problem.run(problem.differentiated(problem.likelihood()), jobs)
         value, *slopes = (column.reshape(shape)[()] for column in results.T)
         return value, dict(zip(problem.names, slopes, strict=True))
+
+    def pointwise_log_likelihood(
+        self,
+        params: Mapping[str, Any],
+        inputs: Any,
+        responses: Any = None,
+        observed: Any = None,
+        time_steps: Any = None,
+        covariates: Any = None,
+    ) -> Array:
+        """`log_likelihood` with a last axis of trials: 0 if not scored, NaN past a series' end."""
+        problem = self.bind(params, cohort_of(inputs, responses, observed, time_steps, covariates))
+        jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
+        terms = problem.pointwise(jobs)
+        return terms.reshape(*shape, terms.shape[1])
+
+    def n_scored(
+        self,
+        inputs: Any,
+        responses: Any = None,
+        observed: Any = None,
+        time_steps: Any = None,
+        covariates: Any = None,
+    ) -> Array:
+        """The number of trials that add to the likelihood; for a cohort, per participant."""
+        cohort = cohort_of(inputs, responses, observed, time_steps, covariates)
+        counts = self.bind({}, cohort).n_scored
+        return counts if isinstance(inputs, Cohort) else counts[0]
+
+    def simulate(
+        self,
+        params: Mapping[str, Any],
+        inputs: Any,
+        seed: Any = None,
+        observed: Any = None,
+        time_steps: Any = None,
+        covariates: Any = None,
+    ) -> Array:
+        """Draw responses: the shape of the sweep, an axis of trials, and one of columns if several.
+
+        Trials that would not be scored get NaN, as do those past a participant's end. A cohort's
+        own responses are ignored. With `feedback="chosen"`, `inputs` holds what each option would
+        give, and each choice decides what is learnt.
+        """
+        cohort = cohort_of(inputs, None, observed, time_steps, covariates)
+        problem = self.bind(params, cohort, "simulate")
+        jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
+        drawn = simulation.simulate(problem, jobs, self.feedback, seed)
+        return simulation.shaped(drawn, (*shape, drawn.shape[1]))
+
+    def interact(
+        self,
+        params: Mapping[str, Any],
+        environment: Callable[[int, Array], Any],
+        n_trials: int,
+        seed: Any = None,
+        time_steps: Any = None,
+        covariates: Any = None,
+    ) -> simulation.Session:
+        """Simulate a task whose outcomes depend on the responses, and return both.
+
+        On each trial the model responds, and `environment(trial, response)` returns the inputs, with
+        NaN for those not shown. In a sweep, both have the sweep's shape first.
+        """
+        layout, count = self.network.wiring().layout, whole_number("n_trials", n_trials)
+        unseen = np.full((count, sum(len(layout.kinds[n].support) for n in layout.inputs)), np.nan)
+        problem = self.bind(
+            params, cohort_of(unseen, None, None, time_steps, covariates), "interact"
+        )
+        return simulation.interact(problem, *problem.jobs(params, False), environment, seed)
 
     def trajectories(
         self,
@@ -123,14 +200,16 @@ class Model:
         record: Sequence[str] | str = _BELIEFS,
         observed: Any = None,
         time_steps: Any = None,
+        responses: Any = None,
     ) -> dict[str, Array]:
         """The beliefs of each parameter set on each trial, by name.
 
         `record` lists names such as "x_1_mean", or fields such as "mean" for every node. Each array
         has the shape of the sweep, then an axis of trials, which is NaN past a participant's end.
+        `responses` matter only with `feedback="chosen"`.
         """
         problem = self.bind(
-            params, cohort_of(inputs, None, observed, time_steps, None), scored=False
+            params, cohort_of(inputs, responses, observed, time_steps, None), "filter"
         )
         places = _recorded_places(problem.layout, [record] if isinstance(record, str) else record)
         jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
@@ -145,37 +224,23 @@ class Model:
             start += len(place.slots)
         return paths
 
-    def bind(self, names: Mapping[str, Any], cohort: Cohort, scored: bool = True) -> Problem:
-        """Check the data, and prepare to vary the named parameters. Unless `scored`, drop the responses."""
+    def bind(self, names: Mapping[str, Any], cohort: Cohort, purpose: Purpose = "score") -> Problem:
+        """Check the data, and prepare to vary the named parameters."""
         if not isinstance(names, Mapping):
             raise TypeError(
                 f"params must map parameter names to values, but is a {type(names).__name__}."
             )
         parameters = self._parameters()
-        layout, response = parameters.layout, self.response if scored else None
-
         acts = self.network.has_actions()
-
-        def read() -> tuple[Rows, Array]:
-            trials = read_trials(
-                layout,
-                cohort.inputs,
-                cohort.time_steps,
-                cohort.observed,
-                resets=cohort.resets,
-                missing_inputs=self.missing_inputs,
-                raw=acts,
-                argument="inputs",
-                where=cohort.describe_row,
-            )
-            parts = [trials.data, *(response.columns(cohort, trials) if response else [])]
-            return trials.rows, namespace(parts).concatenate(parts, axis=1)
-
-        rows, data = cohort.memo.get((layout, response, self.missing_inputs, acts), read)
-        traced = parameters.traced or is_traced(data, *names.values())
+        layout, how = (
+            parameters.layout,
+            (self.response, self.missing_inputs, self.feedback, purpose, acts),
+        )
+        data = cohort.memo.get((layout, *how), lambda: Data(layout, cohort, *how))
+        traced = parameters.traced or is_traced(data.table, *names.values())
         if traced and self.network.backend != "rust":
             parameters = self._parameters(under_jax=True)
-        return Problem(parameters, list(names), cohort, rows, data, self.network, self._memo)
+        return Problem(parameters, list(names), cohort, data, self.network, self._memo)
 
     def __repr__(self) -> str:
         return f"Model({self.network!r}, response={self.response.name!r}, free={list(self.priors)})"

@@ -11,6 +11,7 @@ from fasthgf.backends.jax import trees
 from fasthgf.backends.jax.function_scan import FunctionScan
 from fasthgf.caching import Memo
 from fasthgf.checks import Array
+from fasthgf.inference.responses import Readout
 from fasthgf.jax_scopes import transforming
 from fasthgf.model import open_run
 from fasthgf.model.network import Network
@@ -23,7 +24,7 @@ from fasthgf.typing import Attributes
 def record(
     network: Network,
     rows: Rows,
-    readout: Program,
+    readout: Readout,
     mapping: Program,
     summed: int,
     divergence: bool,
@@ -42,7 +43,8 @@ def record(
             totals, emitted, health = _job(wiring, plan, template, values, data, readout, summed)
             return jnp.concatenate([totals, health[: 3 * divergence]]), emitted
 
-        sizes = n_values, summed + 3 * divergence, len(readout.outputs) - summed
+        count = readout.completion.n_outputs if readout.completion else len(readout.program.outputs)
+        sizes = n_values, summed + 3 * divergence, count - summed
         return FunctionScan(job, mapping.dtype, *sizes).reparametrised(mapping)
 
     if transforming():
@@ -56,15 +58,15 @@ def _job(
     template: Attributes,
     values: list[Array],
     data: open_run.Data,
-    readout: Program,
+    readout: Readout,
     summed: int,
 ) -> tuple[Array, Array, Array]:
     layout = wiring.layout
     start = wiring.written(template, range(layout.size), values[: layout.size])
 
     def read(attributes: Attributes, columns: Array) -> Array:
-        terms = wiring.evaluate(readout, attributes, [*values[layout.size :], *columns])
-        return jnp.array(terms, columns.dtype)
+        terms = wiring.evaluate(readout.program, attributes, [*values[layout.size :], *columns])
+        return jnp.array(readout.completion(terms) if readout.completion else terms, columns.dtype)
 
     _, _, health, terms = open_run.loop(plan, start, data, read)
     scored = terms[:, :summed]

@@ -9,7 +9,9 @@ from fasthgf import _core, backends
 from fasthgf.caching import Memo
 from fasthgf.checks import Array, is_traced, namespace, numbers, require_memory
 from fasthgf.inference.cohort import Cohort
+from fasthgf.inference.data import Data
 from fasthgf.inference.parameters import Parameters
+from fasthgf.inference.responses import Readout
 from fasthgf.model.network import Network
 from fasthgf.model.trials import Rows
 from fasthgf.priors import Prior
@@ -24,8 +26,7 @@ class Problem:
         parameters: Parameters,
         names: Sequence[str],
         cohort: Cohort,
-        rows: Rows,
-        data: Array,
+        data: Data,
         network: Network,
         memo: Memo,
     ) -> None:
@@ -33,41 +34,84 @@ class Problem:
             parameters.layout,
             tuple(names),
             cohort,
-            rows,
+            data.rows,
             network.backend,
         )
-        self._network, self._needs_jax = network, network.needs_jax()
-        if self._needs_jax:
-            self.backend = backends.choose(self.backend, self._needs_jax)
-        self.table = backends.Table(data, cohort.bounds)
+        self.data, self._network, self.needs_jax = data, network, network.needs_jax()
+        if data.readouts_for:
+            self.readouts = data.readouts_for(self.layout)
+            self.needs_jax = self.needs_jax or self.readouts.needs_jax
+            if self.needs_jax and self.readouts.starts:
+                raise ValueError(f"A model with an agent cannot hold {self.needs_jax}.")
+        if self.needs_jax:
+            self.backend = backends.choose(self.backend, self.needs_jax)
+        self.table = backends.Table(data.table, cohort.bounds)
         self._parameters, self._memo = parameters, memo
 
-    def scan(self, readout: _core.Program, summed: int = 0, divergence: bool = False) -> _core.Scan:
-        """The run with this readout, which takes the slots, the response parameters and its columns."""
-        parameters, layout = self._parameters, self.layout
-        mapping = self._memo.get(
-            (parameters.key(), self.names, bool(summed)),
-            lambda: parameters.mapping(self.names, needs_all=bool(summed)),
+    @property
+    def scored(self) -> Array:
+        """For each of the cohort's rows, whether it adds to the likelihood."""
+        return self.data.scored
+
+    @property
+    def n_scored(self) -> Array:
+        """For each participant, the number of trials that add to the likelihood."""
+        return self.cohort.padded(self.scored, False).sum(axis=1)
+
+    def likelihood(self, divergence: bool = False) -> _core.Scan:
+        """The scan whose first result is the log-likelihood."""
+        return self.scan(self.readouts.score, summed=1, divergence=divergence)
+
+    def pointwise(self, jobs: Array) -> Array:
+        """(jobs, longest series): each trial's log-likelihood, 0 if unscored and NaN past the end."""
+        totals, emitted = self.run(self.scan(self.readouts.pointwise, summed=1), jobs)
+        terms, xp = emitted[..., 0], namespace(emitted)
+        if not is_traced(totals) and np.isfinite(totals).all():
+            return terms
+        scored = self.cohort.padded(self.scored, False)[np.arange(len(terms)) % len(self.cohort)]
+        # A set that is invalid as a whole has no trial to blame, so all are impossible.
+        impossible = scored & ~(terms > -np.inf)
+        invalid = (totals == -np.inf) & ~impossible.any(axis=1, keepdims=True)
+        return xp.where(impossible | (scored & invalid), -np.inf, terms)
+
+    def mapping(self) -> _core.Program:
+        """From `names` to the slots and the response parameters."""
+        needs_all = self.data.readouts_for is not None
+        return self._memo.get(
+            (self._parameters.key(), self.names, needs_all),
+            lambda: self._parameters.mapping(self.names, needs_all=needs_all),
         )
 
-        if self._needs_jax:
+    def scan(
+        self, readout: Readout, summed: int = 0, divergence: bool = False, rows: Rows | None = None
+    ) -> _core.Scan:
+        """The run with this readout, which takes the slots, the response parameters and its columns."""
+        layout, mapping, rows = self.layout, self.mapping(), rows or self.rows
+        if self.needs_jax:
             backends.load("jax")
             from fasthgf.inference import open_scan
 
-            request = self.rows, readout, mapping, summed, divergence
+            request = rows, readout, mapping, summed, divergence
             return cast(_core.Scan, open_scan.record(self._network, *request, self._memo))
 
         def record() -> _core.Scan:
-            unbound = [None] * len(parameters.values)
+            unbound = [None] * len(self._parameters.values)
             return layout.graph.scan(
-                self.rows, unbound, readout, summed=summed, divergence=divergence
+                rows,
+                unbound,
+                readout.program,
+                starts=readout.starts,
+                summed=summed,
+                divergence=divergence,
             ).reparametrised(mapping)
 
-        return layout.memo.get((self.rows, readout, summed, divergence, mapping), record)
+        return layout.memo.get((rows, readout, summed, divergence, mapping), record)
 
-    def selection(self, slots: Sequence[int]) -> _core.Program:
+    def selection(self, slots: Sequence[int]) -> Readout:
         """The readout that emits these slots."""
-        return _core.Program.selection(self.layout.dtype, len(self._parameters.values), slots)
+        return Readout(
+            _core.Program.selection(self.layout.dtype, len(self._parameters.values), slots)
+        )
 
     def unconstrained(self, scan: _core.Scan, priors: Mapping[str, Prior]) -> _core.Scan:
         """`scan`, with each of `names` computed from the unconstrained value of its prior."""
@@ -121,15 +165,18 @@ class Problem:
             jobs[..., at] = array
         return jobs.reshape(count, len(arrays)), shape
 
-    def run(self, scan: _core.Scan, jobs: Array) -> tuple[Array, Array]:
+    def run(
+        self, scan: _core.Scan, jobs: Array, table: backends.Table | None = None
+    ) -> tuple[Array, Array]:
         """The results and the emitted values of each job, on the backend that suits."""
-        traced = is_traced(jobs, self.table.rows)
+        table = table or self.table
+        traced = is_traced(jobs, table.rows)
         if traced and self.backend == "rust" and not scan.n_emitted:
             backends.load("jax")
             from fasthgf.backends.jax import ffi
 
-            return ffi.run(scan, jobs, self.table), None
+            return ffi.run(scan, jobs, table), None
         runner = backends.load(
             backends.choose(self.backend, "JAX tracers here" if traced else None)
         )
-        return runner.run(scan, jobs, self.table)
+        return runner.run(scan, jobs, table)

@@ -139,12 +139,14 @@ impl PyGraph {
     }
 
     /// The run over rows of data; the arguments are those of the core's `filter::Request`.
-    #[pyo3(signature = (layout, fixed, readout, *, summed=0, last_beliefs=false, divergence=false))]
+    #[pyo3(signature = (layout, fixed, readout, *, starts=false, summed=0, last_beliefs=false, divergence=false))]
+    #[allow(clippy::too_many_arguments)]
     fn scan(
         &self,
         layout: PyRows,
         fixed: Vec<Option<f64>>,
         readout: &Bound<'_, PyProgram>,
+        starts: bool,
         summed: usize,
         last_beliefs: bool,
         divergence: bool,
@@ -153,6 +155,7 @@ impl PyGraph {
             rows: &rows(layout),
             fixed: &fixed,
             readout: &readout.get().0,
+            starts,
             summed,
             last_beliefs,
             divergence,

@@ -1,6 +1,8 @@
-//! The built-in response models.
+//! The built-in response models, and the distributions from which users make their own.
 
-use fasthgf_core::response::Response;
+use fasthgf_core::num::{Precision, Program, Sym};
+use fasthgf_core::response::{Distribution, Response};
+use fasthgf_core::rules::chance;
 use pyo3::prelude::*;
 use strum::VariantNames;
 
@@ -24,19 +26,64 @@ impl PyResponse {
         Response::VARIANTS.to_vec()
     }
 
+    /// For a distribution whose parameters are the outputs of `parameters`: the program that scores
+    /// one more input, the one that draws from further inputs, and the number of options.
+    #[staticmethod]
+    fn of_family(family: &str, parameters: &PyProgram) -> PyResult<(PyProgram, PyProgram, usize)> {
+        let parameters = &parameters.0;
+        let (precision, width): (Precision, _) = (parameters.precision(), parameters.inputs());
+        let outline =
+            Distribution::named(family, &vec![0.5; parameters.outputs().len()]).map_err(raise)?;
+        let (count, _) = chance::count_uniforms(|sampler| outline.draw(sampler));
+        let record = |extra, output: fn(Distribution<Sym>, &[Sym]) -> Sym| {
+            PyProgram(Program::record(precision, width + extra, |inputs| {
+                let distribution = Distribution::named(family, &parameters.eval(&inputs[..width]));
+                distribution.into_iter().map(|found| output(found, &inputs[width..])).collect()
+            }))
+        };
+        Ok((
+            record(1, |distribution, response| distribution.ln_probability(response[0])),
+            record(count, |distribution, uniforms| {
+                distribution.draw(&mut chance::reading(uniforms))
+            }),
+            outline.options(),
+        ))
+    }
+
     #[getter]
     fn parameters(&self) -> Vec<DescribedField> {
         self.0.parameters().into_iter().map(describe_field).collect()
     }
 
-    /// The domain of each column of responses.
     #[getter]
-    fn support(&self) -> Vec<DescribedDomain> {
-        self.0.support().into_iter().map(describe_domain).collect()
+    fn covariates(&self) -> Vec<DescribedField> {
+        self.0.covariates().into_iter().map(describe_field).collect()
     }
 
-    /// The readout of a trial's log-probability.
+    #[getter]
+    fn support(&self) -> Option<DescribedDomain> {
+        self.0.support().map(describe_domain)
+    }
+
+    #[getter]
+    fn reads_probability(&self) -> bool {
+        self.0.reads_probability()
+    }
+
+    #[getter]
+    fn needs_input(&self) -> bool {
+        self.0.needs_input()
+    }
+
+    fn options(&self, graph: &PyGraph) -> PyResult<usize> {
+        self.0.options(&graph.network).map_err(raise)
+    }
+
     fn score(&self, graph: &PyGraph) -> PyResult<PyProgram> {
         self.0.score(&graph.network, graph.precision).map(PyProgram).map_err(raise)
+    }
+
+    fn draw(&self, graph: &PyGraph) -> PyResult<PyProgram> {
+        self.0.draw(&graph.network, graph.precision).map(PyProgram).map_err(raise)
     }
 }

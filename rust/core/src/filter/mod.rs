@@ -20,6 +20,8 @@ pub struct Request<'a> {
     pub fixed: &'a [Option<f64>],
     /// Reads the slots after a trial, its own parameters, and the columns that follow `rows`.
     pub readout: &'a Program,
+    /// Whether the readout's inputs end with the slots from which the trial started.
+    pub starts: bool,
     /// So many of the readout's first outputs are log-probabilities. Their totals come first among
     /// the results, and are minus infinity if the beliefs were invalid. The rest are emitted.
     pub summed: usize,
@@ -43,9 +45,10 @@ struct State<'a> {
 pub fn scan(network: &Network, request: Request) -> Result<Scan> {
     let Request { rows, fixed, readout, summed, .. } = request;
     let (slots, width) = (network.structure.slots(), rows.width(network)?);
+    let starts = if request.starts { slots } else { 0 };
     ensure!(
         slots <= fixed.len()
-            && fixed.len() <= readout.inputs()
+            && fixed.len() + starts <= readout.inputs()
             && summed <= readout.outputs().len(),
         "the readout does not fit the network"
     );
@@ -84,10 +87,11 @@ pub fn scan(network: &Network, request: Request) -> Result<Scan> {
         let mut values = parameters[..slots].to_vec();
         written.iter().zip(state.beliefs).for_each(|(&slot, &value)| values[slot] = value);
         let mut beliefs = Beliefs::new(&network.structure, values);
-        rows.run_trial(network, &mut beliefs, &row[..width], &parameters, &carried);
+        let start = rows.run_trial(network, &mut beliefs, &row[..width], &parameters, &carried);
 
-        let mut terms =
-            readout.eval(&[beliefs.values(), &parameters[slots..], &row[width..]].concat());
+        let mut terms = readout.eval(
+            &[beliefs.values(), &parameters[slots..], &row[width..], &start[..starts]].concat(),
+        );
         let emitted = terms.split_off(summed);
         let next = State {
             beliefs: &written.iter().map(|&slot| beliefs.values()[slot]).collect::<Vec<_>>(),
@@ -118,7 +122,7 @@ pub fn scan(network: &Network, request: Request) -> Result<Scan> {
     Ok(Scan::record(
         readout.precision(),
         fixed.len(),
-        width + readout.inputs() - fixed.len(),
+        width + readout.inputs() - fixed.len() - starts,
         start,
         step,
         finish,

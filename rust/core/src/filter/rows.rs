@@ -38,7 +38,8 @@ impl Rows {
             + usize::from(self.resets))
     }
 
-    /// `carried` lists the slots through which one trial affects the next.
+    /// `carried` lists the slots through which one trial affects the next. Returns the slots from
+    /// which the trial started, with its time step.
     pub fn run_trial<T: Real>(
         &self,
         network: &Network,
@@ -46,7 +47,7 @@ impl Rows {
         row: &[T],
         initial: &[T],
         carried: &[usize],
-    ) {
+    ) -> Vec<T> {
         let mut columns = row.iter().copied();
         let values: Vec<Vec<T>> = self
             .inputs
@@ -69,6 +70,8 @@ impl Rows {
             observed.iter().copied().reduce(Real::at_least).unwrap_or_else(|| 0.0.into());
         let mut observations: FxHashMap<_, _> =
             self.inputs.iter().copied().zip(values.into_iter().zip(observed)).collect();
+        beliefs.set_time_step(time_step);
+        let start = beliefs.values().to_vec();
         network.predict(beliefs, time_step);
         network.update(beliefs, |node| observations.remove(&node));
 
@@ -77,5 +80,6 @@ impl Rows {
                 beliefs.write(slot, any_observed.is_set().select(beliefs.values()[slot], value));
             }
         }
+        start
     }
 }

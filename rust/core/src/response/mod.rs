@@ -1,91 +1,78 @@
 //! Response models: how a trial's beliefs give the probability of what a participant did.
 //!
-//! Each is recorded as a readout for [`crate::filter::scan`].
+//! Each is recorded as programs that read the slots after a trial, the model's parameters, its
+//! covariates and the previous choice. From those, readouts for [`crate::filter::scan`] are made.
 
-use strum::{EnumString, VariantNames};
+mod distribution;
+mod models;
+mod reading;
 
-use crate::num::{Precision, Program, Real, sum};
-use crate::rules::binary::ln_bernoulli;
-use crate::rules::field::{Domain, Field};
-use crate::rules::{Beliefs, Network, Rule};
-use crate::{Error, Result};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, VariantNames)]
-#[strum(serialize_all = "snake_case")]
-pub enum Response {
-    /// No response: the probability of the inputs themselves.
-    Inputs,
-    UnitSquareSigmoid,
-}
+pub use self::distribution::Distribution;
+pub use self::models::Response;
+use self::models::Trial;
+use self::reading::Reading;
+use crate::Result;
+use crate::num::{Precision, Program, Real, Sym, sum};
+use crate::rules::field::Domain;
+use crate::rules::{Beliefs, Network, chance};
 
 impl Response {
-    pub fn parameters(self) -> Vec<Field> {
-        match self {
-            Self::Inputs => vec![],
-            Self::UnitSquareSigmoid => vec![Field::scalar("inverse_temperature", f64::NAN)],
-        }
-    }
-
-    /// The domain of each column of responses.
-    pub fn support(self) -> Vec<Domain> {
-        match self {
-            Self::Inputs => vec![],
-            Self::UnitSquareSigmoid => vec![Domain::BINARY],
-        }
-    }
-
-    /// The readout from the slots, the parameters and the responses to a trial's log-probability,
-    /// which is 0 where a response is NaN.
+    /// The program whose last input is a response, and whose output is its log-probability.
     pub fn score(self, network: &Network, precision: Precision) -> Result<Program> {
-        let (slots, parameters) = (network.structure.slots(), self.parameters().len());
-        let mut failure = None;
-        let program =
-            Program::record(precision, slots + parameters + self.support().len(), |inputs| {
-                let beliefs = Beliefs::new(&network.structure, inputs[..slots].to_vec());
-                let (parameters, responses) = inputs[slots..].split_at(parameters);
-                let given = sum(responses.iter().copied()).is_number();
-                let responses: Vec<_> =
-                    responses.iter().map(|&response| given.select(response, 0.0)).collect();
-                let term = self.ln_probability(network, &beliefs, parameters, &responses);
-                term.map_err(|error| failure = Some(error))
-                    .into_iter()
-                    .map(|term| given.select(term, 0.0))
-                    .collect()
-            });
-        failure.map_or(Ok(program), Err)
+        self.record(network, precision, 1, |trial, response| {
+            Ok(vec![self.ln_probability(trial, response[0])?])
+        })
     }
 
-    fn ln_probability<T: Real>(
+    /// The program whose last inputs are uniform on (0, 1], and whose outputs are a draw.
+    pub fn draw(self, network: &Network, precision: Precision) -> Result<Program> {
+        // No value affects how many numbers a draw takes, or how many options there are.
+        let any = vec![0.5; self.width(network)];
+        let trial = self.trial(network, &any);
+        let (count, drawn) = chance::count_uniforms(|sampler| self.drawn(&trial, sampler));
+        drawn?;
+        self.record(network, precision, count, |trial, uniforms| {
+            self.drawn(trial, &mut chance::reading(uniforms))
+        })
+    }
+
+    /// How many responses there are to choose from; 0 if the response is no choice.
+    pub fn options(self, network: &Network) -> Result<usize> {
+        if self.support().is_none() {
+            return Ok(0);
+        }
+        Ok(self.distribution(&self.trial(network, &vec![0.5; self.width(network)]))?.options())
+    }
+
+    fn width(self, network: &Network) -> usize {
+        network.structure.slots() + self.parameters().len() + self.covariates().len() + 1
+    }
+
+    fn trial<'a, T: Real>(self, network: &'a Network, inputs: &'a [T]) -> Trial<'a, T> {
+        let (slots, rest) = inputs.split_at(network.structure.slots());
+        let (parameters, rest) = rest.split_at(self.parameters().len());
+        let (covariates, rest) = rest.split_at(self.covariates().len());
+        let beliefs = Beliefs::new(&network.structure, slots.to_vec());
+        Trial { reading: Reading { network, beliefs }, parameters, covariates, previous: rest[0] }
+    }
+
+    /// The outputs are NaN if a parameter is outside its domain.
+    fn record(
         self,
         network: &Network,
-        beliefs: &Beliefs<T>,
-        parameters: &[T],
-        responses: &[T],
-    ) -> Result<T> {
-        let unfit = |node: usize, need: &str| {
-            Error::Invalid(format!(
-                "This response model needs {need}, but input {node} is {}.",
-                network.kind(node).name()
-            ))
-        };
-        match self {
-            Self::Inputs => {
-                let term = |node| {
-                    network
-                        .kind(node)
-                        .ln_predictive(beliefs, node)
-                        .ok_or_else(|| unfit(node, "inputs with a predictive density"))
-                };
-                Ok(sum(network.inputs().map(term).collect::<Result<Vec<_>>>()?))
-            }
-            Self::UnitSquareSigmoid => {
-                let node = network.inputs().next().unwrap_or(0);
-                let logit = network
-                    .kind(node)
-                    .logit(beliefs, node)
-                    .ok_or_else(|| unfit(node, "a binary input"))?;
-                Ok(ln_bernoulli(responses[0], parameters[0] * logit))
-            }
-        }
+        precision: Precision,
+        extra: usize,
+        body: impl FnOnce(&Trial<Sym>, &[Sym]) -> Result<Vec<Sym>>,
+    ) -> Result<Program> {
+        let (width, mut failure) = (self.width(network), None);
+        let program = Program::record(precision, width + extra, |inputs| {
+            let trial = self.trial(network, inputs);
+            let poison = sum((self.parameters().iter().zip(trial.parameters))
+                .filter(|(field, _)| field.domain != Domain::FINITE)
+                .map(|(field, &value)| field.domain.poison(value)));
+            let outputs = body(&trial, &inputs[width..]).map_err(|error| failure = Some(error));
+            outputs.into_iter().flatten().map(|output| output + poison).collect()
+        });
+        failure.map_or(Ok(program), Err)
     }
 }

@@ -26,6 +26,7 @@ impl Domain {
     pub const POSITIVE: Self = Self::between(f64::MIN_POSITIVE, f64::MAX, "finite and above 0");
     pub const NOT_NEGATIVE: Self = Self::between(0.0, f64::MAX, "finite and at least 0");
     pub const SQUARABLE: Self = Self::between(-1e75, 1e75, "a number of size below 1e75");
+    pub const UNIT: Self = Self::between(0.0, 1.0, "between 0 and 1");
     pub const BINARY: Self = Self { whole: true, ..Self::between(0.0, 1.0, "0 or 1") };
 
     pub const fn between(low: f64, high: f64, description: &'static str) -> Self {

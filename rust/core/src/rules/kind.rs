@@ -11,6 +11,7 @@ use super::continuous::{self, Continuous};
 use super::dirichlet_process::{self, DirichletProcess};
 use super::exponential::{self, ExponentialFamily};
 use super::field::{Domain, Field};
+use super::learners::{self, Counterfactual, Learner, StepSize};
 use super::rule::{Constraint, Health, Options, Rule, ValueMessage};
 use crate::graph::EdgeKind;
 use crate::num::Real;
@@ -22,6 +23,11 @@ pub enum Kind {
     Constant,
     Binary,
     Continuous,
+    RescorlaWagner(Learner<learners::RescorlaWagner>),
+    PearceHall(Learner<learners::PearceHall>),
+    SuttonK1(Learner<learners::SuttonK1>),
+    Kalman(Learner<learners::Kalman>),
+    Counterfactual,
     ExponentialFamily,
     DirichletProcess,
     Categorical,
@@ -38,6 +44,11 @@ impl Kind {
         (3, exponential::NAME, |options| ExponentialFamily::new(options).map(Self::from)),
         (4, dirichlet_process::NAME, |options| DirichletProcess::new(options).map(Self::from)),
         (5, categorical::NAME, |options| Categorical::new(options).map(Self::from)),
+        (6, learners::RescorlaWagner::NAME, |_| Ok(Self::RescorlaWagner(Learner::default()))),
+        (7, learners::PearceHall::NAME, |_| Ok(Self::PearceHall(Learner::default()))),
+        (8, learners::SuttonK1::NAME, |_| Ok(Self::SuttonK1(Learner::default()))),
+        (9, learners::Kalman::NAME, |_| Ok(Self::Kalman(Learner::default()))),
+        (10, Counterfactual::NAME, |_| Ok(Counterfactual.into())),
     ];
 
     pub fn new(name: &str, options: &Options) -> Result<Self> {

@@ -14,6 +14,7 @@ pub mod dirichlet_process;
 pub mod exponential;
 pub mod family;
 pub mod field;
+pub mod learners;
 mod network;
 mod rule;
 pub mod volatility;

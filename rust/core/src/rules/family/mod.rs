@@ -5,7 +5,7 @@ mod dirichlet;
 mod discrete;
 mod normal;
 mod positive;
-mod variates;
+pub mod variates;
 mod von_mises;
 
 use enum_dispatch::enum_dispatch;
