@@ -255,6 +255,18 @@ class Network(Extensible):
 
         return plot_nodes(self, *args, **options)
 
+    def plot_network(self, *args: Any, **options: Any) -> Any:
+        """Draw the nodes and edges; see `fasthgf.plots.network.plot_network`."""
+        from fasthgf.plots.network import plot_network
+
+        return plot_network(self, *args, **options)
+
+    def plot_correlations(self, *args: Any, **options: Any) -> Any:
+        """Correlate the columns of `to_pandas`; see `fasthgf.plots.correlations`."""
+        from fasthgf.plots.correlations import plot_correlations
+
+        return plot_correlations(self.to_pandas(), *args, **options)
+
     def settings(self) -> Settings:
         """The options that shape the equations, as they are now."""
         return Settings(
