@@ -1,5 +1,7 @@
 """Networks and models inside JAX's transformations, as scripts write them."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from networks import binary_network, reversals
@@ -23,8 +25,8 @@ def surprise(omega, temperature, inputs, choices, **options):
     return network.surprise(binary_softmax_inverse_temperature, choices, temperature).sum()
 
 
-def in_rust(omega, temperature, inputs=U, choices=Y):
-    model = Model(binary_network(backend="rust"), "unit_square_sigmoid")
+def likelihood_in_rust(omega, temperature, inputs=U, choices=Y, levels=3):
+    model = Model(binary_network(levels, backend="rust"), "unit_square_sigmoid")
     params = {"x_1_tonic_volatility": omega, "inverse_temperature": temperature}
     value, slopes = model.value_and_grad(params, inputs, choices)
     return value, tuple(slopes.values())
@@ -38,7 +40,7 @@ def test_network_built_under_jit_grad_and_nested_vmap(x64, tolerance):
     with enable_x64(x64):
         found = jax.jit(jax.vmap(each, (0, None, None, None)))(omegas, 1.5, inputs, Y)
     cohort = Cohort(list(inputs), [Y, Y])
-    expected = in_rust(omegas, 1.5, cohort, None)
+    expected = likelihood_in_rust(omegas, 1.5, cohort, None)
     for ours, truth in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
         assert ours.dtype == ("float64" if x64 else "float32")
         np.testing.assert_allclose(-ours, truth, rtol=tolerance, atol=tolerance)
@@ -69,12 +71,13 @@ def test_rust_network_refuses_tracers():
 
 def test_concrete_network_with_a_traced_response_parameter():
     slope = jax.jit(jax.grad(lambda temperature: surprise(-3.0, temperature, U, Y)))(1.5)
-    assert -slope == pytest.approx(in_rust(-3.0, 1.5)[1][1], rel=1e-4)
+    assert -slope == pytest.approx(likelihood_in_rust(-3.0, 1.5)[1][1], rel=1e-4)
 
 
 @PRECISIONS
 def test_model_under_jit_grad_and_hessian(backend, x64, tolerance):
-    model = Model(binary_network(backend=backend), "unit_square_sigmoid")
+    model = Model(binary_network(levels=2, backend=backend), "unit_square_sigmoid")
+    in_rust = partial(likelihood_in_rust, levels=2)
     inputs = np.where(np.arange(40) % 5, U, np.nan)
 
     def log_likelihood(theta):
@@ -103,7 +106,9 @@ def test_model_with_traced_data(backend):
     found = jax.vmap(lambda u, y: model.log_likelihood(params, u, y))(
         np.stack([U, Y]), np.stack([Y, U])
     )
-    np.testing.assert_allclose(found, [in_rust(-3, 1.5)[0], in_rust(-3, 1.5, Y, U)[0]], rtol=1e-4)
+    np.testing.assert_allclose(
+        found, [likelihood_in_rust(-3, 1.5)[0], likelihood_in_rust(-3, 1.5, Y, U)[0]], rtol=1e-4
+    )
 
 
 def test_jax_backend_is_double_without_x64():

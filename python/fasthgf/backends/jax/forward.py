@@ -16,8 +16,8 @@ Results = Callable[[Scan, Array, Any], Array]
 #: Maps a scan, a scalar per parameter and the rows to an array per result and per emitted value.
 Apart = Callable[[Scan, list[Array], Array], tuple[list[Array], list[Array]]]
 
-#: Up to this many derivatives, carrying them along beats reverse mode on XLA by a wide margin.
-FEW_PARAMETERS = 10
+#: Up to this many derivatives, carrying them along compiles sooner than reverse mode.
+FEW_PARAMETERS = 6
 
 
 @lru_cache(maxsize=64)

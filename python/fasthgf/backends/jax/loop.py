@@ -85,6 +85,8 @@ def _loop(
     def spread(values: list[Array]) -> list[Array]:
         return [jnp.broadcast_to(value, series.shape) for value in values]
 
+    # In reverse mode, computing a step again costs less than storing its slopes.
+    @partial(jax.checkpoint, prevent_cse=False)
     def advance(state: list[Array], given: tuple[Array, Array]) -> tuple[list[Array], Any]:
         number, cells = given
         row = cells[:, 0] if n_series == 1 else cells[:, series]

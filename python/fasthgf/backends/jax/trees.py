@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import jax
@@ -82,6 +83,7 @@ def scan(
 
         return step
 
+    @partial(jax.checkpoint, prevent_cse=False)
     def body(carry: list[Array], indexed: tuple[Array, Tree]) -> tuple[list[Array], Tree]:
         steps, (index, row) = list(map(conforming, advances)), indexed
         carry, kept = (
