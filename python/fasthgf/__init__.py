@@ -28,6 +28,7 @@ _MODULES = (
     "math",
     "model",
     "optim",
+    "planning",
     "plots",
     "priors",
     "response",

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 FORMAT_VERSION = 1
 
 #: The module of each class that can be saved. The class has `from_saved(description, arrays)`.
-KINDS = {"DeepNetwork": "fasthgf.model.deep_network"}
+KINDS = {"Network": "fasthgf.model.network", "DeepNetwork": "fasthgf.model.deep_network"}
 
 FilePath = str | os.PathLike[str]
 Arrays = dict[str, NDArray[Any]]

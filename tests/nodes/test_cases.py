@@ -12,7 +12,6 @@ import fasthgf
 
 CASES = json.loads((Path(__file__).parents[1] / "cases" / "nodes.json").read_text())
 DATA = Path(fasthgf.__file__).with_name("data")
-NOT_YET = ("sample",)
 
 
 def decode(value):
@@ -64,7 +63,7 @@ def read_out(network, what, arguments):
 @pytest.mark.filterwarnings("ignore:.*has no effect on node")
 @pytest.mark.parametrize(
     "case",
-    [case for case in CASES if not any(word in case["name"] for word in NOT_YET)],
+    CASES,
     ids=lambda case: case["name"],
 )
 def test_reference_case(case, backend):

@@ -13,6 +13,7 @@ from fasthgf.model import clustering, filtering, steps
 from fasthgf.model.layout import Settings
 from fasthgf.model.propagation import Propagation
 from fasthgf.model.snapshot import Snapshot
+from fasthgf.model.stream import Stream
 from fasthgf.model.trials import Trials, per_trial, read_trials, row_number
 from fasthgf.model.wiring import Wiring
 from fasthgf.typing import Attributes, Edges, UpdateSequence
@@ -32,7 +33,7 @@ class Extensible(ABC):
 
     attributes: Attributes
     backend: str
-    _run: filtering.Run | filtering.Outcome
+    _run: filtering.Run | filtering.Outcome | Stream
 
     #: `(node_idx, function)` pairs, run between the prediction and the observation.
     action_steps: Steps | None = None
@@ -139,13 +140,17 @@ class Extensible(ABC):
     def has_actions(self) -> bool:
         return bool(self.action_steps or (self._assigned and self._assigned.sequence.action_steps))
 
+    def has_own_steps(self) -> bool:
+        if not (self._assigned or self.action_steps):
+            return False
+        own, derived = self.sequence(), steps.derive(self.wiring().layout)
+        return any(own[2:]) or own[:2] != derived[:2]
+
     def needs_jax(self) -> str | None:
         """What in this network only JAX can run, if anything."""
         wiring = self.wiring()
-        if self._assigned or self.action_steps:
-            own, derived = self.sequence(), steps.derive(wiring.layout)
-            if any(own[2:]) or own[:2] != derived[:2]:
-                return "custom update or action steps"
+        if self.has_own_steps():
+            return "custom update or action steps"
         return wiring.needs_jax or (clustering.REASON if wiring.layout.clustering else None)
 
     def _run_open(

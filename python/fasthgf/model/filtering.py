@@ -82,19 +82,23 @@ def run(start: Snapshot, trials: Trials, backend: str, record: bool) -> Run:
     return Run(start, results, emitted, len(trials.data), columns if record else None)
 
 
+def built_in_values(start: Snapshot) -> tuple[float | None, ...]:
+    """Most parameters are 0 or 1. Building those in shortens a program, and changes no bit."""
+    values = start.values
+    return tuple(
+        [
+            value if type(value := values[slot]) is float and value in (0.0, 1.0) else None
+            for slot in start.layout.parameter_slots
+        ]
+    )
+
+
 def filter_scan(start: Snapshot, rows: Rows, record: bool) -> tuple[_core.Scan, list[int]]:
     """The scan, and the column in which it emits each written slot.
 
     Its results are the written slots' last values, then the divergence.
     """
-    layout, values = start.layout, start.values
-    # Most parameters are 0 or 1. Building those in shortens the program, and changes no bit.
-    simple = tuple(
-        [
-            value if type(value := values[slot]) is float and value in (0.0, 1.0) else None
-            for slot in layout.parameter_slots
-        ]
-    )
+    layout, simple = start.layout, built_in_values(start)
     return layout.memo.get(
         ("filter", rows, simple, record), lambda: _record(layout, rows, simple, record)
     )

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fasthgf import _core
 from fasthgf.caching import Memo
-from fasthgf.checks import dtype_name, numbers, one_of
+from fasthgf.checks import Array, dtype_name, numbers, one_of
 from fasthgf.fields import Field
 from fasthgf.model.editing import COUPLINGS, functions_of, get_input_idxs
 from fasthgf.model.kinds import CLUSTERING, CONSTANT, SHARED_FIELDS, STRENGTHS, kind_of
@@ -155,9 +155,25 @@ def _links(edges: Edges, dtype: str) -> list[tuple[int, int, str, _core.Program 
     return links
 
 
+class RecordedFunction:
+    """A coupling function that is known by its program alone, as one from a file is."""
+
+    def __init__(self, name: str, program: _core.Program) -> None:
+        self.__name__, self.program = name, program
+
+    def __call__(self, x: Any) -> Array:
+        values = numbers("x", x).astype(self.program.dtype)
+        return _core.Elementwise(self.program)([values.reshape(-1)])[0].reshape(values.shape)[()]
+
+    def __repr__(self) -> str:
+        return f"<recorded function {self.__name__}>"
+
+
 def coupling_program(function: CouplingFunction, dtype: str) -> _core.Program | None:
     if isinstance(function, str):
         return _core.Program.function(dtype, function)
+    if isinstance(function, RecordedFunction):
+        return function.program
     if function is None or isinstance(function, _core.Program):
         return function
     try:

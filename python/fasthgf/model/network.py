@@ -1,15 +1,16 @@
 """A network of nodes, as scripts build it, run it and read it."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Self
 
-from fasthgf import backends
+from fasthgf import backends, storage
 from fasthgf.checks import is_traced, one_of, whole_number
-from fasthgf.model import building, clustering, distributions, filtering, table
+from fasthgf.model import building, clustering, distributions, filtering, saving, table
 from fasthgf.model.editing import Editor, get_input_idxs
-from fasthgf.model.extensible import Extensible
 from fasthgf.model.kinds import SHARED_FIELDS
 from fasthgf.model.layout import Layout, Settings
+from fasthgf.model.online import Online
 from fasthgf.model.snapshot import Snapshot
 from fasthgf.model.trials import read_trials
 from fasthgf.model.wiring import Wiring
@@ -18,8 +19,10 @@ from fasthgf.typing import AdjacencyLists, Attributes, Divergence, Edges
 if TYPE_CHECKING:
     import pandas as pd
 
+_SAVED = ("attributes", "last_attributes", "node_trajectories", "samples")
 
-class Network(Extensible):
+
+class Network(Online):
     """A generalised Hierarchical Gaussian Filter: nodes joined by value and volatility edges.
 
     Methods that build or run the network change it and return it. Every run reads the current
@@ -59,7 +62,7 @@ class Network(Extensible):
         self._edges: list[AdjacencyLists] = []
         self._frozen_edges: Edges | None = None
         self._lowered: tuple[Edges, Settings, Wiring] | None = None
-        self._run: filtering.Run | filtering.Outcome = filtering.Outcome()
+        self._run = filtering.Outcome()
 
     @property
     def edges(self) -> Edges:
@@ -296,16 +299,51 @@ class Network(Extensible):
             raise ValueError(f"This call cannot take {reason}.")
         return self.start(resume)
 
-    def start(self, resume: bool = False) -> Snapshot:
-        """The numbers from which a run starts: `attributes`, or to resume, `last_attributes`."""
-        last = self.last_attributes if resume else None
-        if last is None:
-            return Snapshot(self.wiring().layout, self.attributes)
-        return Snapshot(self.wiring().layout, last, check=False)
+    def save(self, path: storage.FilePath) -> Self:
+        """Write the structure, parameters, beliefs and results to one file, for `fasthgf.load`."""
+        if self.has_own_steps():
+            raise ValueError(f"Cannot save custom update or action steps. {saving.USE_PICKLE}")
+        codec, settings = saving.Codec(), self.settings()
+        description = {
+            "options": {**settings._asdict(), "backend": self.backend},
+            "nodes": saving.describe_edges(self.edges, settings.dtype, codec),
+            **{name: codec.encode(getattr(self, name), name) for name in _SAVED},
+            "divergence": self.divergence and self.divergence._asdict(),
+        }
+        storage.write(path, "Network", description, codec.arrays)
+        return self
+
+    @classmethod
+    def from_saved(cls, description: Any, arrays: storage.Arrays) -> Self:
+        """The network that `save` described."""
+        network, codec = cls(**description["options"]), saving.Codec(arrays)
+        network.edges = saving.edges_from(description["nodes"], codec)
+        if description["divergence"]:
+            network._run = filtering.Outcome(divergence=Divergence(**description["divergence"]))
+        for name in _SAVED:
+            setattr(network, name, codec.decode(description[name]))
+        return network
 
     def __getstate__(self) -> dict[str, Any]:
+        edges = [saving.picklable(lists, self.settings().dtype) for lists in self._edges]
+        return self._state() | {"_edges": edges, "_frozen_edges": None, "_lowered": None}
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(self._state(), _edges=self._edges.copy())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = self.__copy__()
+        # Edges and what was lowered from them never change in place.
+        shared = ("_edges", "_frozen_edges", "_lowered")
+        own = {name: value for name, value in vars(twin).items() if name not in shared}
+        vars(twin).update(deepcopy(own, memo))
+        return twin
+
+    def _state(self) -> dict[str, Any]:
         stored = filtering.Outcome(self.node_trajectories, self.last_attributes, self.divergence)
-        return {**self.__dict__, "_lowered": None, "_run": stored}
+        return {**vars(self), "_run": stored}
 
     def __repr__(self) -> str:
         return f"Network({self.n_nodes} nodes, inputs {self.input_idxs}, volatility_updates={self.volatility_updates!r})"

@@ -54,6 +54,46 @@ def run(plan: Plan, attributes: Attributes, data: Data) -> Outcome:
     return Outcome(history, last, None if is_traced(health) else divergence_from(health[:3]))
 
 
+def predict(plan: Plan, attributes: Attributes, time_step: Array) -> Attributes:
+    """The first half of a trial whose values are not known yet."""
+    return trees.call(_predicted, plan, attributes, time_step)
+
+
+@partial(jax.jit, static_argnums=0)
+def _predicted(plan: Plan, attributes: Attributes, time_step: Array) -> Attributes:
+    wiring = Wiring.of(plan.edges, plan.settings.under_jax())
+    return steps.predicted(
+        wiring, plan.branches[0], attributes, _filled(wiring, jnp.nan), time_step
+    )
+
+
+def sample(plan: Plan, start: Attributes, time_steps: Array, key: Array, paths: int) -> Attributes:
+    """Runs in which every input is drawn, with the leading axes (paths, trials)."""
+    return trees.call(_sampled, (plan, paths), start, time_steps, key)
+
+
+@partial(jax.jit, static_argnums=0)
+def _sampled(what: tuple[Plan, int], start: Attributes, time_steps: Array, key: Array) -> Any:
+    plan, paths = what
+    wiring, inputs = Wiring.of(plan.edges, plan.settings.under_jax()), plan.rows.inputs
+    values, observed = _filled(wiring, 0.0), (jnp.ones((), int),) * len(inputs)
+
+    def advance(before: Attributes, given: tuple[Array, Array]) -> tuple[Attributes, None]:
+        trial = values, observed, *given
+        return steps.trial(wiring, plan.branches[0], inputs, before, trial, "generative"), None
+
+    def path(key: Array) -> Any:
+        given = time_steps, jax.random.split(key, len(time_steps))
+        return trees.scan([advance], None, start, given, record=True)[1]
+
+    return jax.vmap(path)(jax.random.split(key, paths))
+
+
+def _filled(wiring: Wiring, value: float) -> tuple[Array, ...]:
+    layout = wiring.layout
+    return tuple(jnp.full(len(layout.kinds[node].support), value) for node in layout.inputs)
+
+
 def split_keys(rng_keys: Any, trials: int) -> Array | None:
     """A key per trial, from a key or a seed."""
     if rng_keys is None:

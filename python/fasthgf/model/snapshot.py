@@ -88,6 +88,12 @@ class Snapshot:
         twin.layout = lower(self.layout.edges, self.layout.settings.under_jax())
         return twin
 
+    def with_values(self, values: list[float]) -> "Snapshot":
+        """Other numbers in the slots, with the same keys of the user's own."""
+        twin = object.__new__(Snapshot)
+        vars(twin).update(vars(self), values=values)
+        return twin
+
     def parameters(self) -> Array:
         """The slots as the parameters of one job."""
         return namespace(self.values if self.traced else None).array([self.values])

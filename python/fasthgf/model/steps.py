@@ -108,10 +108,7 @@ def trial(
     observations: str = "external",
 ) -> Attributes:
     """The attributes after one trial. Those given stay as they are."""
-    attributes, edges = copied(attributes), wiring.edges
-    attributes[-1]["time_step"] = _scalar("time_step", inputs[2])
-    attributes = _run(sequence.pre_prediction_steps, attributes, edges, values_tuple=inputs[0])
-    attributes = _run(sequence.prediction_steps, attributes, edges)
+    attributes, edges = predicted(wiring, sequence, attributes, inputs[0], inputs[2]), wiring.edges
     for node, action in sequence.action_steps or ():
         returned = action(attributes=attributes, inputs=inputs, node_idx=node)
         if not isinstance(returned, tuple) or len(returned) != 2 or len(returned[1]) != 4:
@@ -128,6 +125,16 @@ def trial(
         attributes = _observe(wiring, input_idxs, attributes, *inputs[:2])
     attributes = _run(sequence.update_steps, attributes, edges)
     return _run(sequence.post_update_steps, attributes, edges)
+
+
+def predicted(
+    wiring: Wiring, sequence: UpdateSequence, attributes: Attributes, values: Any, time_step: Any
+) -> Attributes:
+    """The attributes after the first half of a trial. Those given stay as they are."""
+    attributes, edges = copied(attributes), wiring.edges
+    attributes[-1]["time_step"] = _scalar("time_step", time_step)
+    attributes = _run(sequence.pre_prediction_steps, attributes, edges, values_tuple=values)
+    return _run(sequence.prediction_steps, attributes, edges)
 
 
 def _run(steps: Steps | None, attributes: Attributes, edges: Edges, **more: Any) -> Attributes:

@@ -2,6 +2,7 @@
 
 from fasthgf.model.editing import add_edges, add_parent, get_input_idxs, list_branches, remove_node
 from fasthgf.model.propagation import beliefs_propagation
+from fasthgf.utils import sample
 
 __all__ = [
     "add_edges",
@@ -10,4 +11,5 @@ __all__ = [
     "get_input_idxs",
     "list_branches",
     "remove_node",
+    "sample",
 ]

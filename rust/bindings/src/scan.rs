@@ -116,6 +116,11 @@ impl PyScan {
     }
 
     #[getter]
+    fn n_columns(&self) -> usize {
+        self.scan.columns()
+    }
+
+    #[getter]
     fn n_emitted(&self) -> usize {
         self.scan.emitted()
     }

@@ -9,6 +9,7 @@ pub mod exec;
 pub mod filter;
 pub mod graph;
 pub mod num;
+pub mod plan;
 pub mod response;
 pub mod rules;
 

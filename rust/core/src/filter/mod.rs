@@ -2,10 +2,12 @@
 
 mod clustering;
 mod divergence;
+mod forecast;
 mod rows;
 
 pub use self::clustering::{Candidates, run_with_clusters};
 pub use self::divergence::health_check;
+pub use self::forecast::{Paths, fill_rows, forecast, uniforms};
 pub use self::rows::Rows;
 use crate::num::{Program, Real, Scan, Stepped, Sym, sum};
 use crate::rules::{Beliefs, Kind, Network};
