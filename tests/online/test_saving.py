@@ -103,7 +103,7 @@ def test_what_a_file_cannot_hold_is_refused_and_the_old_file_stays(tmp_path):
         network.save(path)
     network = chain()
     network.action_steps = ((0, print),)
-    with pytest.raises(ValueError, match="action steps.*pickle"):
+    with pytest.raises(ValueError, match=r"action steps.*pickle"):
         network.save(path)
     assert path.read_bytes() == saved
 

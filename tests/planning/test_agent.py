@@ -3,8 +3,9 @@ import pickle
 import numpy as np
 import pytest
 from planning.bandits import ARMS, Bandit, two_arms
+from scipy import optimize
 
-from fasthgf import Network
+from fasthgf import Model, Network
 from fasthgf.planning import Action, Agent, plan
 
 
@@ -61,3 +62,43 @@ def test_an_environment_must_have_gymnasiums_interface():
     bandit.step = lambda action: (1, 1.0, False, {})
     with pytest.raises(TypeError, match="terminated, truncated"):
         agent.run(bandit)
+
+
+def test_an_agent_is_a_response_model(backend):
+    options = {"choice_precision": 5.0, "information_weight": 0.7, "backup": "softmax"}
+    agent = Agent(two_arms(), [*ARMS, Action(0.5)], 2, **options)
+    episode = agent.run(Bandit([0.4, 0.7, 0.5]), 40, seed=0)
+    model = Model(two_arms(backend=backend), response=agent)
+    wanted = np.log(episode.probabilities[np.arange(40), episode.choices]).sum()
+    assert model.log_likelihood({}, episode.inputs, episode.choices) == pytest.approx(wanted)
+
+
+def test_an_agents_parameters_are_recovered_from_its_simulated_choices():
+    network = Network().add_nodes("binary-state", n_nodes=2)
+    for arm in 0, 1:
+        network.add_nodes(value_children=arm, tonic_volatility=-2.0)
+    model = Model(network, response=Agent(network, ARMS, 2), feedback="chosen")
+    chances = np.where(np.arange(100_000)[:, None] // 30 % 2 == [0, 1], 0.75, 0.25)
+    payouts = np.random.default_rng(0).random(chances.shape) < chances
+    truth = {"choice_precision": 4.0, "information_weight": 1.5}
+    choices = model.simulate(truth, payouts, seed=0)
+
+    def cost(values):
+        value, slopes = model.value_and_grad(
+            dict(zip(truth, values, strict=True)), payouts, choices
+        )
+        return -value, -np.array(list(slopes.values()))
+
+    best = optimize.minimize(cost, [1.0, 0.0], jac=True, bounds=[(0.1, 20), (-5, 5)])
+    np.testing.assert_allclose(best.x, list(truth.values()), atol=0.25)
+    assert optimize.check_grad(lambda x: cost(x)[0], lambda x: cost(x)[1], [2.0, 1.0], epsilon=1e-5) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"rollouts": 5}, "exact choice"), ({"horizon": 12}, "Lower the horizon")],
+)
+def test_an_agent_that_cannot_be_fitted_says_why(options, message):
+    agent = Agent(two_arms(), ARMS, choice_precision=1.0, **options)
+    with pytest.raises(ValueError, match=message):
+        Model(two_arms(), response=agent).log_likelihood({}, [[1, None]], [0])

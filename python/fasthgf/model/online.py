@@ -111,7 +111,7 @@ class Online(Extensible):
         """Fill `samples` with possible futures, in which every input is drawn from its prediction.
 
         Args:
-            n_predictions: The number of paths. Each starts from the last beliefs, and learns as it goes.
+            n_predictions: The number of paths. Each starts from the last beliefs, and learns.
             time_steps: One for each trial of a path; by default a single trial.
             rng_key: A whole number or a JAX key. Equal keys give equal samples.
         """
@@ -161,7 +161,7 @@ class Online(Extensible):
         """The last run, if it was a `step` that the next can follow without a fresh start."""
         run = self._run
         if type(run) is Stream and run.options == _options(self):
-            return None if run.shown and run.is_edited() else run
+            return run if not run.shown or run.takes_edits() else None
         return None
 
 

@@ -46,7 +46,7 @@ def key_words(key: Any) -> Array:
 
 
 def random_table(scan: _core.Scan, time_steps: Array, seed: int, paths: range) -> backends.Table:
-    """A series per path, whose rows hold a time step and as many uniform numbers as `scan` reads."""
+    """A series per path, whose rows hold a time step and the uniform numbers for `scan`."""
     shape = len(paths), len(time_steps), scan.n_columns
     rows = np.empty(shape)
     _core.fill_rows(rows, np.ascontiguousarray(time_steps), seed, paths.start)

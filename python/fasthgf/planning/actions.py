@@ -85,7 +85,7 @@ def _program(function: Utility, at: int, observes: Sequence[int], layout: Layout
         program = trace(lambda cells: [_looked_up(table, cells)], width, layout.dtype)
     if len(program.outputs) != 1:
         raise ValueError(
-            f"The utility of action {at} must return one number, but returns {len(program.outputs)}."
+            f"The utility of action {at} must return one number, not {len(program.outputs)}."
         )
     return program
 

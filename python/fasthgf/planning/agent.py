@@ -207,8 +207,9 @@ class Agent:
             values = [values[column] for column in seen]
         if len(values) != len(seen):
             raise ValueError(
-                f"The outcome of action {action} must have the {len(seen)} value(s) that it observes, "
-                f"or all {len(row)} input columns, but has {len(values)}. See outcome= of Agent.run."
+                f"The outcome of action {action} must have the {len(seen)} value(s) that it "
+                f"observes, or all {len(row)} input columns, but has {len(values)}. "
+                "See outcome= of Agent.run."
             )
         for column, value in zip(seen, values, strict=True):
             row[column] = value
@@ -240,8 +241,8 @@ def _stepped(environment: Environment, action: int) -> tuple[Any, ...]:
     returned = environment.step(action)
     if not isinstance(returned, tuple | list) or len(returned) != 5:
         raise TypeError(
-            "The environment's step must return (observation, reward, terminated, truncated, info), "
-            f"but returned {returned!r:.80}."
+            "The environment's step must return (observation, reward, terminated, truncated, "
+            f"info), but returned {returned!r:.80}."
         )
     return tuple(returned)
 

@@ -45,7 +45,7 @@ _LARGEST = 2**62
 class Plan:
     """What planning found. Each array has an entry per action."""
 
-    #: The expected discounted total of taking the action now, and choosing again at each later step.
+    #: The expected discounted total of taking the action now, and choosing again at each step.
     values: Array
     #: The softmax of `choice_precision` times the values.
     probabilities: Array
@@ -169,9 +169,9 @@ class Planner:
         values, utility, gain, errors = appraise(layout, numbers, backends.choose(network.backend))
         if not (finite := np.isfinite(values)).all():
             raise ValueError(
-                f"The value of action {finite.argmin()} is {values[finite.argmin()]}: the beliefs or a utility are "
-                "invalid now, or become so on the way. Check network.divergence and the utility; try "
-                "volatility_updates='robust', or a lower tonic_volatility."
+                f"The value of action {finite.argmin()} is {values[finite.argmin()]}: the beliefs "
+                "or a utility are invalid now, or become so on the way. Check network.divergence "
+                "and the utility; try volatility_updates='robust', or a lower tonic_volatility."
             )
         probabilities = self._probabilities(values)
         action = self._selected(values, probabilities)
