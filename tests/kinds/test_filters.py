@@ -123,3 +123,13 @@ def test_a_filter_built_under_jax_grad():
 
     _, slopes = Model(filter_of("exponential")).value_and_grad({"x_0_nus": 4.0}, data)
     assert jax.grad(log_likelihood)(4.0) == pytest.approx(slopes["x_0_nus"], rel=1e-4)
+
+
+def test_the_surprise_can_be_left_out():
+    data = SOURCES["multivariate-normal"].draw(10)
+    whole, lean = (
+        filter_of("multivariate-normal", **options).input_data(data).node_trajectories[0]
+        for options in ({}, {"log_density": False})
+    )
+    assert whole.keys() - lean.keys() == {"surprise"}
+    np.testing.assert_array_equal(whole["xis"], lean["xis"])

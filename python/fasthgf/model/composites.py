@@ -60,6 +60,9 @@ def _family(given: Arguments) -> dict[str, Any]:
     dimension = given.take("n_categories", 1) if name == "categorical" else 1
     dimension = whole_number("dimension", given.take("dimension", dimension), 1)
     density, support = given.take("log_density"), given.take("support")
+    options: dict[str, Any] = {"dimension": dimension}
+    if density is False:
+        density, options["without_density"] = None, 1
     if statistics is None:
         if density is not None or support is not None:
             raise ValueError(
@@ -67,11 +70,11 @@ def _family(given: Arguments) -> dict[str, Any]:
             )
         known = _core.Kind.distributions()
         name = one_of("distribution", "normal" if name is None else name, known)
-        return {"distribution": name, "dimension": dimension}
+        return {**options, "distribution": name}
     if name is not None:
         raise ValueError("Give either distribution or sufficient_statistics, not both.")
     program = _traced("sufficient_statistics", statistics, dimension)
-    options = {"dimension": dimension, "sufficient_statistics": program}
+    options["sufficient_statistics"] = program
     if density is not None:
         if "xis" not in given.keywords and "xis" not in given.own:
             raise ValueError("log_density needs the statistics to start from. Give them as xis.")

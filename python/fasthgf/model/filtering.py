@@ -1,7 +1,10 @@
 """One run of a network over a series of trials."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from fasthgf import _core, backends
 from fasthgf.checks import Array, is_traced, warn
@@ -52,10 +55,16 @@ class Run:
         if self._columns is None:
             return None
         distinct = list(self._emitted)
-        changed = zip(
-            self._start.layout.written, map(distinct.__getitem__, self._columns), strict=True
-        )
-        return self._start.nested((self._trials,), changed)
+        column_of = dict(zip(self._start.layout.written, self._columns, strict=True))
+
+        def joined(slots: Sequence[int]) -> Array | None:
+            first = column_of.get(slots[0], -1)
+            in_order = all(column_of.get(slot) == at for at, slot in enumerate(slots, first))
+            is_table = isinstance(self._emitted, np.ndarray)
+            return self._emitted[first : first + len(slots)].T if in_order and is_table else None
+
+        changed = ((slot, distinct[column]) for slot, column in column_of.items())
+        return self._start.nested((self._trials,), changed, joined)
 
 
 def divergence_from(results: Array) -> Divergence | None:

@@ -1,7 +1,7 @@
 """Reads `attributes` into slots, and writes slots back in the same nested form."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from typing import Any
 
@@ -98,8 +98,16 @@ class Snapshot:
         """The slots as the parameters of one job."""
         return namespace(self.values if self.traced else None).array([self.values])
 
-    def nested(self, shape: tuple[int, ...], changed: Iterable[tuple[int, Array]]) -> Attributes:
-        """Attributes whose values have the leading axes `shape`. Slots not `changed` are broadcast."""
+    def nested(
+        self,
+        shape: tuple[int, ...],
+        changed: Iterable[tuple[int, Array]],
+        joined: Callable[[Sequence[int]], Array | None] = lambda _: None,
+    ) -> Attributes:
+        """Attributes with the leading axes `shape`. Slots not `changed` are broadcast.
+
+        `joined` may give the slots of a vector side by side, which saves copying them.
+        """
         plan, varying = self._plan, dict(changed)
         values = self.values
         if self.traced:
@@ -112,8 +120,13 @@ class Snapshot:
             varying[slot] if slot in varying else repeated[slot] for slot in range(len(values))
         ]
         elements = _spread(fixed.take(plan.vector_slots), shape)
+
+        def stacked(slots: Sequence[int]) -> Array:
+            view = joined(slots)
+            return _stacked(columns, slots) if view is None else view
+
         vectors = [
-            elements[part] if varying.keys().isdisjoint(slots) else _stacked(columns, slots)
+            elements[part] if varying.keys().isdisjoint(slots) else stacked(slots)
             for slots, part in plan.vectors
         ]
         nested = plan.nesting.write(columns, vectors)

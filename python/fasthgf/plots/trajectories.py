@@ -1,82 +1,24 @@
 """Beliefs over time, a panel per node."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from matplotlib.axes import Axes
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 
-from fasthgf.checks import Array, numbers, whole_number
+from fasthgf.checks import Array, whole_number
 from fasthgf.plots import style
+from fasthgf.plots.distributions import PANELS, Believing
+from fasthgf.plots.timeline import Timeline
 from fasthgf.typing import Filtered, recorded
 
-#: Longer series are averaged in bins, since no figure shows more points than this.
-MAX_POINTS = 2000
 _STRIP_HEIGHT = 0.5
-_Z_95 = 1.959964
 
 
 class Tabled(Filtered, Protocol):
     def to_pandas(self) -> Any: ...
     def regressors(self) -> Any: ...
-
-
-class Timeline:
-    """The horizontal axis of a run, and the bins in which a long one is drawn."""
-
-    def __init__(self, time_steps: Array) -> None:
-        regular = bool((time_steps == 1).all())
-        self.times = np.arange(len(time_steps)) if regular else np.cumsum(time_steps)
-        self.bin = max(1, -(-len(time_steps) // MAX_POINTS))
-        self.label = ("Trial" if regular else "Time") + f" (means of {self.bin} trials)" * (
-            self.bin > 1
-        )
-        self.x = self.binned(self.times)
-
-    def binned(self, values: Array) -> Array:
-        """The mean of the finite values in each bin."""
-        values = np.asarray(values, float)
-        if self.bin == 1:
-            return np.where(np.isfinite(values), values, np.nan)
-        starts, finite = np.arange(0, len(values), self.bin), np.isfinite(values)
-        counts = np.add.reduceat(finite, starts, dtype=float)
-        return np.add.reduceat(np.where(finite, values, 0.0), starts) / np.where(
-            counts, counts, np.nan
-        )
-
-    def line(self, ax: Axes, values: Array, **look: Any) -> None:
-        ax.plot(self.x, self.binned(values), **{"linewidth": 1.2, **look})
-
-    def dots(self, ax: Axes, values: Array, **look: Any) -> None:
-        ax.plot(
-            self.x,
-            self.binned(values),
-            **{
-                "linestyle": "",
-                "marker": "o",
-                "markersize": 2.0,
-                "color": style.INK,
-                "alpha": 0.6,
-                **look,
-            },
-        )
-
-    def band(self, ax: Axes, mean: Array, precision: Array, colour: str) -> None:
-        with np.errstate(all="ignore"):
-            reach = _Z_95 / np.sqrt(precision)
-            low, high = self.binned(mean - reach), self.binned(mean + reach)
-        ax.fill_between(
-            self.x, low, high, color=colour, alpha=0.2, linewidth=0, label="95% interval"
-        )
-
-    def series(self, argument: str, values: Any) -> Array:
-        array = numbers(argument, values)
-        if array.shape not in (self.times.shape, (len(self.times), 1)):
-            raise ValueError(
-                f"{argument} must have a value for each of {len(self.times)} trials, but has shape {array.shape}."
-            )
-        return array.reshape(-1)
 
 
 def plot_trajectories(
@@ -189,10 +131,11 @@ def plot_nodes(
 
 
 def _columns(network: Filtered, table: Any, nodes: Sequence[int], field: str) -> dict[str, Array]:
+    """A field of each node that has it, from the table or else from the node's trajectories."""
+    paths = recorded(network)
+    found = {node: table.get(f"x_{node}_{field}", paths[node].get(field)) for node in nodes}
     return {
-        style.node_label(network, node): table[f"x_{node}_{field}"]
-        for node in nodes
-        if f"x_{node}_{field}" in table
+        style.node_label(network, node): path for node, path in found.items() if path is not None
     }
 
 
@@ -256,6 +199,11 @@ def draw_node(
         fontsize="medium",
     )
     ax.set_ylabel("Probability" if kind == "binary" else "Value")
+    if kind in PANELS:
+        PANELS[kind](ax, time, cast(Believing, network), node, ci, colour)
+        if is_data:
+            _ticks(ax, time, np.asarray(beliefs["observed"]) == 0, 0.0, "Missing input", "|")
+        return
     if "expected_mean" in beliefs:
         time.line(ax, beliefs["expected_mean"], color=colour, label="Prediction", zorder=3)
     if ci and kind == "continuous":

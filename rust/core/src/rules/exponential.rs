@@ -34,7 +34,8 @@ impl ExponentialFamily {
         let x = vec![0.0; family.support().len()];
         Ok(Self {
             is_driven: Setting::text(options, "learning").is_some_and(|how| how.starts_with("hgf")),
-            has_density: family.ln_density(&x, &family.standard().0, 0.0).is_some(),
+            has_density: !options.contains_key("without_density")
+                && family.ln_density(&x, &family.standard().0, 0.0).is_some(),
             family,
         })
     }
@@ -124,7 +125,8 @@ impl Rule for ExponentialFamily {
     fn finish<T: Real>(&self, beliefs: &mut Beliefs<T>, node: usize) {
         let (observed, xis) = (beliefs.is_observed(node), beliefs.get_vector(node, XIS));
         let x = beliefs.get_vector(node, MEAN);
-        if let Some(ln_density) = self.family.ln_density(&x, &xis, beliefs.clipping()) {
+        let ln_density = || self.family.ln_density(&x, &xis, beliefs.clipping());
+        if let Some(ln_density) = self.has_density.then(ln_density).flatten() {
             let surprise = ln_density.is_number().select(-ln_density, f64::INFINITY);
             beliefs.set(node, SURPRISE, observed.select(surprise, 0.0));
         }
