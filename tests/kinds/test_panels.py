@@ -37,7 +37,7 @@ def test_a_categorical_input_shows_a_line_per_category():
 
 
 def test_clusters_show_from_the_trial_that_opens_them():
-    network = Network().add_nodes(kind="dp-state", batch_size=3)
+    network = Network().add_nodes(kind="dp-state", batch_size=3, alpha=0.1)
     network.add_nodes(kind="ef-state", n_nodes=3, value_children=0).input_data([-9, -9, 9, -9])
     (panel,) = network.plot_nodes(0)
     assert np.isnan(line(panel, "Cluster 1")).tolist() == [True, True, False, False]
