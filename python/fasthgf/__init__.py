@@ -9,7 +9,11 @@ from fasthgf._core import get_num_threads, set_num_threads, simd_level
 if TYPE_CHECKING:
     from fasthgf.datasets import load_data as load_data
     from fasthgf.inference.cohort import Cohort as Cohort
+    from fasthgf.inference.comparison import compare as compare
+    from fasthgf.inference.fits import average_parameters as average_parameters
     from fasthgf.inference.model import Model as Model
+    from fasthgf.inference.recovery import recover_models as recover_models
+    from fasthgf.inference.recovery import recover_parameters as recover_parameters
     from fasthgf.model.deep_network import DeepNetwork as DeepNetwork
     from fasthgf.model.network import Network as Network
     from fasthgf.storage import load as load
@@ -20,8 +24,12 @@ _HOMES = {
     "DeepNetwork": "model.deep_network",
     "Model": "inference.model",
     "Network": "model.network",
+    "average_parameters": "inference.fits",
+    "compare": "inference.comparison",
     "load": "storage",
     "load_data": "datasets",
+    "recover_models": "inference.recovery",
+    "recover_parameters": "inference.recovery",
 }
 _MODULES = (
     "distributions",

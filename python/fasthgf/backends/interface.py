@@ -19,6 +19,11 @@ class Table(NamedTuple):
     def single(cls, rows: Array) -> "Table":
         return cls(rows, np.array((0, len(rows)), dtype=np.uintp))
 
+    def part(self, first: int, end: int) -> "Table":
+        """The series from `first` up to `end`."""
+        bounds = self.bounds[first : end + 1]
+        return Table(self.rows[bounds[0] : bounds[-1]], bounds - bounds[0])
+
 
 class Backend(Protocol):
     def run(

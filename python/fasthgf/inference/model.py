@@ -1,13 +1,14 @@
 """A network with a response model and priors: the thing that is swept and fitted."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
 from fasthgf.caching import Memo
 from fasthgf.checks import Array, is_traced, one_of, suggestion, whole_number
-from fasthgf.inference import simulation
+from fasthgf.inference import fitting, simulation
 from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.data import FEEDBACKS, Data, Purpose
 from fasthgf.inference.parameters import Derived, Parameters
@@ -96,15 +97,17 @@ class Model:
         observed: Any = None,
         time_steps: Any = None,
         covariates: Any = None,
+        executor: Executor | None = None,
     ) -> Array:
         """The log-likelihood of each parameter set; minus infinity where beliefs become invalid.
 
         The values of `params` broadcast together, and the result has their shape. `inputs` may be a
-        `Cohort`; the last axis is then the participant.
+        `Cohort`; the last axis is then the participant. An `executor` spreads the sets over its
+        workers.
         """
         problem = self.bind(params, cohort_of(inputs, responses, observed, time_steps, covariates))
         jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
-        results, _ = problem.run(problem.likelihood(), jobs)
+        results, _ = problem.run(problem.likelihood(), jobs, executor=executor)
         return results.reshape(shape)[()]
 
     def value_and_grad(
@@ -115,13 +118,44 @@ class Model:
         observed: Any = None,
         time_steps: Any = None,
         covariates: Any = None,
+        executor: Executor | None = None,
     ) -> tuple[Array, dict[str, Array]]:
         """`log_likelihood`, and its exact derivative in each of `params`, set by set."""
         problem = self.bind(params, cohort_of(inputs, responses, observed, time_steps, covariates))
         jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
-        results, _ = problem.run(problem.differentiated(problem.likelihood()), jobs)
+        results, _ = problem.run(
+            problem.differentiated(problem.likelihood()), jobs, executor=executor
+        )
         value, *slopes = (column.reshape(shape)[()] for column in results.T)
         return value, dict(zip(problem.names, slopes, strict=True))
+
+    def fit(
+        self,
+        inputs: Any,
+        responses: Any = None,
+        observed: Any = None,
+        time_steps: Any = None,
+        covariates: Any = None,
+        *,
+        starts: int | None = None,
+        shared: Sequence[str] | str = (),
+        executor: Executor | None = None,
+    ) -> Any:
+        """Estimate the parameters that have priors: a `Fit`, or for a `Cohort`, `Fits`.
+
+        A fit that fails is flagged with its reason, and the others finish.
+
+        Args:
+            inputs, responses, observed, time_steps, covariates: As for `log_likelihood`.
+            starts: The number of starting points. By default 3, and 16 where those disagree.
+            shared: The parameters that take one value for the whole cohort.
+            executor: Spreads the participants over its workers.
+        """
+        cohort = cohort_of(inputs, responses, observed, time_steps, covariates)
+        fits = fitting.fit(self, cohort, starts, shared, executor)
+        result = fits if isinstance(inputs, Cohort) else fits[0]
+        fitting.warn_of_failures(result)
+        return result
 
     def pointwise_log_likelihood(
         self,
@@ -201,6 +235,7 @@ class Model:
         observed: Any = None,
         time_steps: Any = None,
         responses: Any = None,
+        executor: Executor | None = None,
     ) -> dict[str, Array]:
         """The beliefs of each parameter set on each trial, by name.
 
@@ -214,7 +249,7 @@ class Model:
         places = _recorded_places(problem.layout, [record] if isinstance(record, str) else record)
         jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
         slots = [slot for place in places.values() for slot in place.slots]
-        _, emitted = problem.run(problem.scan(problem.selection(slots)), jobs)
+        _, emitted = problem.run(problem.scan(problem.selection(slots)), jobs, executor=executor)
         emitted, start = emitted.reshape(*shape, *emitted.shape[1:]), 0
         paths = {} if is_traced(emitted) else Trajectories()
         for name, place in places.items():

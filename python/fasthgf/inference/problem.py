@@ -1,6 +1,7 @@
 """A model bound to data and to a choice of free parameters, ready for a backend."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any, cast
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fasthgf import _core, backends
 from fasthgf.caching import Memo
 from fasthgf.checks import Array, is_traced, namespace, numbers, require_memory
+from fasthgf.inference import executors
 from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.data import Data
 from fasthgf.inference.parameters import Parameters
@@ -130,6 +132,15 @@ class Problem:
             lambda: scan.reparametrised(trace(natives, len(chosen), self.layout.dtype)),
         )
 
+    def derived(self, jobs: Array) -> dict[str, Array]:
+        """The value of each derived parameter, for each job."""
+        parameters = self._parameters
+        if not parameters.derived:
+            return {}
+        mapping, positions = self.mapping(), parameters.positions
+        values = np.array([mapping(job) for job in jobs.tolist()])
+        return {name: values[:, positions[name]] for name in parameters.derived}
+
     def differentiated(self, scan: _core.Scan) -> _core.Scan:
         """`scan`, with its results followed by their derivatives in each of `names`."""
         return self.layout.memo.get(
@@ -166,10 +177,16 @@ class Problem:
         return jobs.reshape(count, len(arrays)), shape
 
     def run(
-        self, scan: _core.Scan, jobs: Array, table: backends.Table | None = None
+        self,
+        scan: _core.Scan,
+        jobs: Array,
+        table: backends.Table | None = None,
+        executor: Executor | None = None,
     ) -> tuple[Array, Array]:
         """The results and the emitted values of each job, on the backend that suits."""
         table = table or self.table
+        if executor is not None:
+            return executors.sweep(executor, backends.choose(self.backend), scan, jobs, table)
         traced = is_traced(jobs, table.rows)
         if traced and self.backend == "rust" and not scan.n_emitted:
             backends.load("jax")

@@ -5,6 +5,7 @@ mod clustering;
 mod deep;
 mod elementwise;
 mod ffi;
+mod fit;
 mod graph;
 mod kind;
 mod nesting;
@@ -45,6 +46,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
+    module.add_class::<fit::PyOptimiser>()?;
     module.add_class::<graph::PyGraph>()?;
     module.add_class::<kind::PyKind>()?;
     module.add_class::<online::Stepper>()?;

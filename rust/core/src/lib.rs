@@ -7,6 +7,7 @@ pub mod deep;
 pub mod error;
 pub mod exec;
 pub mod filter;
+pub mod fit;
 pub mod graph;
 pub mod num;
 pub mod plan;
