@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 
 from fasthgf.checks import Array, whole_number
 from fasthgf.plots import style
-from fasthgf.plots.trajectories import MAX_POINTS, Timeline, draw_node
+from fasthgf.plots.timeline import MAX_POINTS, Timeline
+from fasthgf.plots.trajectories import draw_node
 from fasthgf.typing import Attributes, Filtered
 
 _COVERAGES = (95, 80, 50)
