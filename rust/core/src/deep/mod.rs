@@ -5,6 +5,7 @@
 //! the CPU, and Python replays it on JAX.
 
 mod architecture;
+mod bounds;
 mod continuous;
 mod engine;
 mod optimiser;

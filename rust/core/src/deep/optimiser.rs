@@ -21,20 +21,11 @@ impl Optimiser {
         );
         // Division binds the speed of a step, and the inverse of a setting is taken once.
         let varies = program.dependence(|input| input > settings);
-        let program = Program::record(program.precision(), program.inputs(), |inputs| {
-            let mut values: Vec<Sym> = Vec::new();
-            for &op in program.ops() {
-                let value = |id| values[id as usize];
-                values.push(match op {
-                    Op::Binary(Binary::Div, [a, b])
-                        if varies[a as usize] && !varies[b as usize] =>
-                    {
-                        value(a) * value(b).recip()
-                    }
-                    _ => Sym::apply(op, |index| inputs[index as usize], value),
-                });
+        let program = program.rewritten(|op, values| match op {
+            Op::Binary(Binary::Div, [a, b]) if varies[a as usize] && !varies[b as usize] => {
+                Some(values[a as usize] * values[b as usize].recip())
             }
-            program.outputs().iter().map(|&id| values[id as usize]).collect()
+            _ => None,
         });
         Ok(Self { program, settings })
     }

@@ -4,12 +4,13 @@
 use strum::EnumString;
 
 use super::architecture::{Architecture, Field, Kind, Options};
+use super::bounds::{bounded_error, bounded_level, bounded_precision, bounded_shift};
 use super::continuous;
 use super::plan::{Cross, Plan, Recorder, Scalar, Sink};
 use super::unit::{Message, Posterior, Spread, volatility_level};
 use crate::num::{Real, Sym};
 use crate::rules::coupling::Taylor;
-use crate::rules::volatility::Gaussian;
+use crate::rules::volatility::{Gaussian, Scheme};
 use crate::rules::{binary, continuous::volatility_term};
 use crate::{Result, ensure};
 
@@ -257,7 +258,7 @@ impl Sweep<'_, '_> {
         }
         if self.updates_top() {
             let posterior = self.posterior(top, layers[top], rising.message);
-            let precision = posterior.carried_precision(&self.options);
+            let precision = self.carried_precision(layers[top], posterior);
             self.store(
                 top,
                 [(Field::Precision, precision), (Field::ValuePredictionError, 0.0.into())],
@@ -303,37 +304,59 @@ impl Sweep<'_, '_> {
         Posterior::new(&self.options, own.spread, routed_error, evidence)
     }
 
+    /// Whether the robust scheme's bounds apply: they belong to units whose volatility is learnt.
+    fn is_bounded(&self, own: Predicted) -> bool {
+        self.options.scheme == Scheme::Robust && own.volatility.is_some()
+    }
+
+    fn carried_precision(&self, own: Predicted, posterior: Posterior<Sym>) -> Sym {
+        let (new, old) = (posterior.precision(), own.spread.previous_precision);
+        if self.is_bounded(own) { bounded_precision(&self.options, new, old) } else { new }
+    }
+
+    fn update_volatility(&mut self, layer: usize, own: Predicted, posterior: Posterior<Sym>) {
+        let Some(predicted) = own.volatility else { return };
+        let tonic = self.tonic_volatility(layer).unwrap_or(0.0.into());
+        let log_step = self.tape.scalar(Scalar::LogTimeStep) + tonic;
+        let child = own.spread.as_child(posterior.precision(), posterior.error(), log_step);
+        let heard = self.heard();
+        let mut level = volatility_level(&self.options, predicted, child, heard);
+        if self.is_bounded(own) {
+            let precision = self.tape.stored(layer, Field::PrecisionVol);
+            level = bounded_level(&self.options, level, Gaussian { precision, ..predicted });
+        }
+        self.store(
+            layer,
+            [
+                (Field::MeanVol, level.mean),
+                (Field::PrecisionVol, level.precision),
+                (Field::VolatilityPredictionError, child.volatility_error),
+            ],
+        );
+    }
+
     fn update_hidden(&mut self, layer: usize, own: Predicted, below: Rising) -> Rising {
-        let (options, posterior) = (self.options, self.posterior(layer, own, below.message));
-        let shift = posterior.shift(&options);
+        let (options, mut posterior) = (self.options, self.posterior(layer, own, below.message));
+        self.update_volatility(layer, own, posterior);
+        let mut shift = posterior.error();
+        if self.is_bounded(own) {
+            posterior = bounded_error(posterior);
+            shift = bounded_shift(posterior.error(), own.coupling);
+        }
         self.store(
             layer,
             [
                 (Field::Mean, own.mean + shift),
-                (Field::Precision, posterior.carried_precision(&options)),
+                (Field::Precision, self.carried_precision(own, posterior)),
                 (Field::ValuePredictionError, shift),
             ],
         );
-        if let Some(predicted) = own.volatility {
-            let tonic = self.tonic_volatility(layer).unwrap_or(0.0.into());
-            let log_step = self.tape.scalar(Scalar::LogTimeStep) + tonic;
-            let child = own.spread.as_child(posterior.precision(), posterior.error(), log_step);
-            let level = volatility_level(&options, predicted, child, self.heard());
-            self.store(
-                layer,
-                [
-                    (Field::MeanVol, level.mean),
-                    (Field::PrecisionVol, level.precision),
-                    (Field::VolatilityPredictionError, child.volatility_error),
-                ],
-            );
-        }
         let activity = self.tape.couple(layer, own.mean + shift).value;
         self.teach(layer, activity, below);
         let evidence = own.coupling.slope.square() * self.tape.up_squared(layer, below.evidence);
         let lasting = own.spread.step_variance.mul_add(evidence, 1.0).recip();
         let error = match self.request.learning {
-            Some(LearningKind::Standard) => shift,
+            Some(LearningKind::Standard) => posterior.error(),
             Some(LearningKind::SynapticUncertainty) => posterior.routed_error * lasting,
             Some(LearningKind::PrecisionWeighted) | None => posterior.routed_error,
         };

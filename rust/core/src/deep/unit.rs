@@ -4,7 +4,7 @@ use super::architecture::{Field, Options};
 use super::plan::Recorder;
 use crate::num::{Real, Sym};
 use crate::rules::coupling::Taylor;
-use crate::rules::volatility::{self, Child, Gaussian, Prior, Scheme};
+use crate::rules::volatility::{self, Child, Gaussian, Prior};
 
 /// What a unit hands to the layer above.
 #[derive(Clone, Copy)]
@@ -109,24 +109,9 @@ impl<T: Real> Posterior<T> {
         self.spread.precision + self.gained
     }
 
+    /// The posterior mean less the prediction.
     pub fn error(&self) -> T {
         self.routed_error * self.precision().recip()
-    }
-
-    /// How far the unit's activity moves from its prediction.
-    pub fn shift(&self, options: &Options) -> T {
-        match options.scheme {
-            Scheme::Robust => self.error().at_least(-knob("D", 1e9)).at_most(knob("D", 1e9)),
-            _ => self.error(),
-        }
-    }
-
-    /// The precision that the next sample starts from.
-    pub fn carried_precision(&self, options: &Options) -> T {
-        match options.scheme {
-            Scheme::Robust => self.precision().at_least(knob("P", 1.0)),
-            _ => self.precision(),
-        }
     }
 
     pub fn message(&self, options: &Options) -> Message<T> {
@@ -153,17 +138,8 @@ pub(super) fn volatility_level<T: Real>(
     let posterior = volatility::posterior(scheme, options.mean_field, prior, &[child]);
     let posterior =
         volatility::validated(scheme, prior, posterior, options.max_posterior_precision);
-    let mean = heard.is_set().select(posterior.mean, predicted.mean);
-    let precision = heard.is_set().select(posterior.precision, predicted.precision);
-    match scheme {
-        Scheme::Robust => Gaussian {
-            mean: mean.at_most(knob("MV", 0.0)),
-            precision: precision.at_least(knob("PV", 0.1)),
-        },
-        _ => Gaussian { mean, precision },
+    Gaussian {
+        mean: heard.is_set().select(posterior.mean, predicted.mean),
+        precision: heard.is_set().select(posterior.precision, predicted.precision),
     }
-}
-
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(format!("KNOB_{name}")).map_or(default, |value| value.parse().unwrap())
 }

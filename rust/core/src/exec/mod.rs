@@ -4,6 +4,7 @@
 //! for a usual network. Elsewhere an interpreter runs it over arrays that the compiler vectorises.
 
 mod aligned;
+mod crew;
 mod grid;
 mod interpreter;
 mod kernel;
@@ -15,7 +16,8 @@ mod threads;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub use grid::{Along, Grid, LINE, Operand, WIDEST};
+pub use crew::Crew;
+pub use grid::{Along, Bound, Grid, LINE, Operand};
 pub use level::Level;
 pub use map::Map;
 pub use runner::{Jobs, Runner, Table};

@@ -1,5 +1,7 @@
 //! A recorded formula: straight-line code from numbered inputs to outputs.
 
+use std::collections::BTreeSet;
+
 use super::elementary;
 use super::op::{Id, Op, Precision};
 use super::real::Real;
@@ -80,6 +82,24 @@ impl Program {
     pub fn expanded(&self) -> Self {
         Self::record(self.precision, self.inputs, |inputs| {
             self.pick_outputs(&self.values(inputs, |x, op| elementary::expand(op, x)))
+        })
+    }
+
+    /// The same program, with `replace` choosing some operations' results from the earlier values.
+    pub(crate) fn rewritten(&self, replace: impl Fn(Op, &[Sym]) -> Option<Sym>) -> Self {
+        Self::record(self.precision, self.inputs, |inputs| {
+            // With the constants in order, equal formulas that were recorded apart become equal.
+            let constant = |op: &Op| if let Op::Constant(bits) = *op { Some(bits) } else { None };
+            for bits in self.ops.iter().filter_map(constant).collect::<BTreeSet<_>>() {
+                Sym::push(Op::Constant(bits));
+            }
+            let mut values = Vec::new();
+            for &op in &self.ops {
+                let kept =
+                    || Sym::apply(op, |index| inputs[index as usize], |id| values[id as usize]);
+                values.push(replace(op, &values).unwrap_or_else(kept));
+            }
+            self.pick_outputs(&values)
         })
     }
 

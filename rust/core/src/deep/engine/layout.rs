@@ -91,6 +91,7 @@ impl Layout {
             match sink {
                 Sink::Output => outputs.push(slot),
                 Sink::Error | Sink::Activity => taught[slot] = true,
+                Sink::Power if !plan.batched => taught[slot] = true,
                 _ if plan.slots[slot].per_row => {
                     means[slot].get_or_insert_with(|| reserve(&mut means_width, width(slot)));
                 }
@@ -108,7 +109,8 @@ impl Layout {
         let (mut batch_width, mut block_width) = (0, 0);
         let places = (0..plan.slots.len()).map(|slot| {
             // With an odd number of lines to a row, a column spreads over the whole cache.
-            let stride = ((width(slot) / LINE) | 1) * LINE;
+            // An activity is followed by the 1 that a bias multiplies.
+            let stride = (((width(slot) / LINE) + usize::from(taught[slot])) | 1) * LINE;
             let (region, start, stride) = match stored[slot] {
                 Some(field) => {
                     (Region::Units, architecture.field_start(plan.layer(slot), field), 0)

@@ -1,40 +1,35 @@
-//! Forms the gradient a patch at a time, and steps each patch while it is in the nearest cache.
+//! Steps the weights a patch at a time. A batch's gradient is stepped while it is in the nearest
+//! cache, and a single row's is never stored.
 
 use std::mem::MaybeUninit;
-use std::ops::Range;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::all_finite;
 use super::buffer::{Base, Buffer};
-use super::product::{Number, Panels, Product, Strided};
+use super::lesson::{Lesson, PATCH_VALUES, Patch};
+use super::product::Number;
 use super::sweep::Frame;
-use super::{all_finite, share};
 use crate::Result;
-use crate::deep::architecture::{Architecture, padded};
+use crate::deep::architecture::padded;
 use crate::deep::optimiser::Optimiser;
-use crate::deep::plan::{Plan, Sink};
-use crate::exec::{Along, Grid, LINE, Operand, WIDEST};
-use crate::num::{Program, Real};
+use crate::exec::{Along, Bound, Grid, LINE, Operand};
+use crate::num::Program;
 
-const PATCH_LINES: usize = 96;
-const PATCH_PANELS: usize = 4;
-/// The last patch of a panel has the bias as well.
-const PATCH_VALUES: usize = (PATCH_LINES + 1) * PATCH_PANELS * LINE;
-/// How many multiplications of a matrix product cost as much as one weight's step.
-const STEP_COST: usize = 16;
-/// New values are scaled by this and summed. The sum is finite exactly if they all are.
-const CHECK_SCALE: f64 = 1e-12;
+/// A patch of a batch with more rows than this takes long enough to look for an interruption.
+const LONG_BATCH: usize = 1000;
 
 /// A compiled optimiser.
 pub struct Learner<F> {
     settings: usize,
     moments: usize,
-    /// What depends on the count and the settings alone, computed once a step.
+    /// What depends on the count and the settings alone, computed for a line of steps at a time.
     prelude: Grid<F>,
     hoisted: usize,
-    /// The first step of a call reads the caller's state and writes the call's own; the others
-    /// change that in place.
-    first: Grid<F>,
-    later: Grid<F>,
+    body: Program,
+    /// See `grid`.
+    grids: [[OnceLock<Grid<F>>; 2]; 2],
 }
 
 pub struct Learning<'a, F> {
@@ -56,242 +51,211 @@ impl<F: Number> Learner<F> {
     pub fn new(optimiser: &Optimiser) -> Self {
         let (settings, moments) = (optimiser.settings(), optimiser.moments());
         let (prelude, body) = optimiser.program().hoist(1 + settings);
-        let hoisted = prelude.outputs().len();
-        let checked = Program::record(body.precision(), body.inputs() + 1, |inputs| {
-            let mut outputs = body.eval(&inputs[..body.inputs()]);
-            let scaled = outputs.iter().fold(0.0.into(), |sum, new| new.mul_add(CHECK_SCALE, sum));
-            outputs.push(inputs[body.inputs()] + scaled);
-            outputs
-        });
-        let operands = |shared: usize, columns: usize| {
-            [vec![Along::Nothing; shared], vec![Along::Columns; columns]].concat()
-        };
-        let check = body.inputs();
-        let read = [operands(hoisted, 3 + moments), vec![Along::Groups]].concat();
-        let written = |first: usize| (first..=first + moments).chain([check]).collect::<Vec<_>>();
-        let hoisted_to: Vec<_> = (1 + settings..1 + settings + hoisted).collect();
-        Self {
-            settings,
-            moments,
-            prelude: Grid::new(&prelude, &operands(1 + settings, hoisted), &hoisted_to),
-            hoisted,
-            first: Grid::new(
-                &checked,
-                &[read.clone(), operands(0, 1 + moments)].concat(),
-                &written(check + 1),
-            ),
-            later: Grid::new(&checked, &read, &written(hoisted + 2)),
-        }
+        let (given, hoisted) = (1 + settings, prelude.outputs().len());
+        let outputs: Vec<_> = (given..given + hoisted).collect();
+        let prelude = Grid::new(&prelude, &vec![Along::Columns; given + hoisted], &outputs);
+        Self { settings, moments, prelude, hoisted, body, grids: Default::default() }
     }
-}
 
-/// The slots from which a layer's weights learn: each pair is the child's, then the layer's own.
-pub(super) struct Lesson {
-    layer: usize,
-    gradient: [usize; 2],
-    importance: Option<[usize; 2]>,
-}
-
-impl Lesson {
-    pub fn all(plan: &Plan) -> Vec<Self> {
-        let slots =
-            |wanted| plan.sinks.iter().filter(move |(sink, _)| *sink == wanted).map(|sink| sink.1);
-        let mut importances = slots(Sink::Evidence).zip(slots(Sink::Power)).map(<[_; 2]>::from);
-        let lesson = |(error, activity)| Self {
-            layer: plan.layer(activity),
-            gradient: [error, activity],
-            importance: importances.next(),
-        };
-        slots(Sink::Error).zip(slots(Sink::Activity)).map(lesson).collect()
-    }
-}
-
-/// Some lines of some panels of a layer's weights. A diagonal is one line of many panels.
-pub(super) struct Patch {
-    lesson: usize,
-    lines: Range<usize>,
-    panels: Range<usize>,
-    lines_in_panel: usize,
-}
-
-impl Patch {
-    pub fn all(architecture: &Architecture, lessons: &[Lesson]) -> Vec<Self> {
-        let mut patches = Vec::new();
-        for (lesson, &Lesson { layer, .. }) in lessons.iter().enumerate() {
-            let link = architecture.link(layer);
-            let lines_in_panel = if link.dense { architecture.lines(layer) } else { 1 };
-            let units = lines_in_panel - usize::from(link.bias);
-            let panels = architecture.layers[link.child].size.div_ceil(LINE);
-            let together = PATCH_PANELS * (PATCH_LINES / lines_in_panel).max(1);
-            for line in (0..units).step_by(PATCH_LINES) {
-                let end =
-                    if line + PATCH_LINES < units { line + PATCH_LINES } else { lines_in_panel };
-                patches.extend((0..panels).step_by(together).map(|panel| Self {
-                    lesson,
-                    lines: line..end,
-                    panels: panel..panels.min(panel + together),
-                    lines_in_panel,
-                }));
-            }
-        }
-        patches
+    /// The operands are the hoisted values; the gradient and importance, then if `factored` what
+    /// they are still to be multiplied by; the weight and moments; and unless `in_place` their new
+    /// places.
+    fn grid(&self, factored: bool, in_place: bool) -> &Grid<F> {
+        self.grids[usize::from(factored)][usize::from(in_place)].get_or_init(|| {
+            let (hoisted, states) = (self.hoisted, 1 + self.moments);
+            let factors = hoisted + 2..hoisted + if factored { 4 } else { 2 };
+            let program = Program::record(self.body.precision(), factors.end + states, |inputs| {
+                let mut given = [&inputs[..factors.start], &inputs[factors.end..]].concat();
+                factors.clone().for_each(|at| given[at - 2] = given[at - 2] * inputs[at]);
+                self.body.eval(&given)
+            });
+            let first_new = factors.end + if in_place { 0 } else { states };
+            let along = |at: usize| match at {
+                _ if at < hoisted => Along::NextLine,
+                _ if factors.contains(&at) => Along::Nothing,
+                _ => Along::Columns,
+            };
+            let operands: Vec<_> = (0..first_new + states).map(along).collect();
+            Grid::new(&program, &operands, &Vec::from_iter(first_new..first_new + states))
+        })
     }
 }
 
 #[repr(align(64))]
 struct Room<F, const N: usize>(MaybeUninit<[F; N]>);
 
-impl<F: Number> Frame<'_, F> {
-    /// Steps the weights and moments in `learnt`, which is filled on the first of the call's steps.
-    /// Returns a layer whose weights failed.
-    pub fn learn(
-        &mut self,
-        learning: &Learning<F>,
-        earlier_steps: usize,
-        learnt: &mut Vec<Buffer<F>>,
-    ) -> Result<Option<usize>> {
-        let (learner, values) = (learning.learner, self.call.weights.len());
-        let count = learning.count + earlier_steps as u64;
-        let mut scalars: Vec<_> =
-            [count as f64].iter().chain(learning.settings).map(|&value| F::narrow(value)).collect();
-        let given = scalars.len();
-        scalars.resize(given + learner.hoisted * LINE, F::narrow(0.0));
-        let scalars = Base::writing(&mut scalars);
-        let hoisted = |at: usize| scalars.at(given + at * LINE);
-        // SAFETY: the scalars are followed by a line for each hoisted value.
-        unsafe {
-            learner.prelude.run(1, LINE, |at| Operand {
-                first: if at < given { scalars.at(at) } else { hoisted(at - given) },
-                stride: 0,
-            });
-        }
+/// The weights and moments through a call. Its first step reads the caller's and writes new ones,
+/// which the other steps change in place.
+pub(super) struct Student<'a, F> {
+    learning: &'a Learning<'a, F>,
+    steps: usize,
+    /// A line for each input of the prelude, then for each output. The step's own lane of an
+    /// output is moved to the front.
+    scalars: Vec<F>,
+    hoisted: Base<F>,
+    learnt: Vec<Buffer<F>>,
+    /// The caller's weights and moments, then those in `learnt`.
+    states: Vec<Base<F>>,
+    /// The runs of each patch that steps from a single row's factors.
+    bound: Vec<Option<Bound<'a, F>>>,
+}
 
-        let (grid, mut states) =
-            (if learnt.is_empty() { &learner.first } else { &learner.later }, Vec::new());
-        if learnt.is_empty() {
-            states.extend(
-                [self.call.weights].iter().chain(learning.moments).map(|old| Base::reading(old)),
-            );
-            learnt.resize_with(states.len(), || Buffer::new(values));
-        }
+impl<'a, F: Number> Student<'a, F> {
+    pub fn new(learning: &'a Learning<'a, F>, weights: &[F]) -> Self {
+        let given = [0.0].iter().chain(learning.settings);
+        let mut scalars: Vec<_> = given.flat_map(|&value| [F::narrow(value); LINE]).collect();
+        let first_hoisted = scalars.len();
+        scalars.resize(first_hoisted + learning.learner.hoisted * LINE, F::narrow(0.0));
+        let hoisted = Base::reading(&scalars[first_hoisted..]);
+        let mut states: Vec<_> =
+            [weights].iter().chain(learning.moments).map(|old| Base::reading(old)).collect();
+        let mut learnt: Vec<_> = states.iter().map(|_| Buffer::new(weights.len())).collect();
         states.extend(learnt.iter_mut().map(|new| Base::writing(new)));
+        Self { learning, steps: 0, scalars, hoisted, learnt, states, bound: Vec::new() }
+    }
 
-        let (engine, failed) = (self.engine, AtomicUsize::new(usize::MAX));
-        let cost = values * (STEP_COST + self.rows.len());
-        share(engine.patches.len(), cost, self.watch, |index| {
+    /// The weights and moments if any step was taken, and the number of steps.
+    pub fn finish(self) -> (Vec<Buffer<F>>, usize) {
+        (if self.steps > 0 { self.learnt } else { Vec::new() }, self.steps)
+    }
+
+    /// Takes a step. If it is `checked`, returns a layer whose weights or moments are not finite.
+    pub fn learn(&mut self, frame: &mut Frame<F>, checked: bool) -> Result<Option<usize>> {
+        let Frame { engine, crew, .. } = *frame;
+        self.hoist();
+        if self.steps < 2 {
+            self.bound = engine.patches.iter().map(|patch| self.bind(frame, patch)).collect();
+        }
+        if !engine.plan.batched {
+            engine.lessons.iter().for_each(|lesson| complete_factors(frame, lesson));
+        }
+        let failed = AtomicUsize::new(usize::MAX);
+        // SAFETY: patches do not overlap, and each is taken once.
+        let step = |index: usize| unsafe {
             let patch = &engine.patches[index];
-            // SAFETY: patches do not overlap, and each of `states` is as long as the weights.
-            let step = || unsafe { self.step_patch(patch, learner, grid, hoisted, &states) };
-            if !grid.without_subnormals(step) {
+            match &self.bound[index] {
+                Some(bound) => bound.run(),
+                None => self.step_from_gradient(frame, patch),
+            }
+            if checked && !self.is_finite(patch) {
                 failed.fetch_min(engine.lessons[patch.lesson].layer, Relaxed);
             }
-            if self.rows.len() > PATCH_LINES { self.watch.advance(0) } else { Ok(()) }
-        })?;
-        self.weights = states[states.len() - learnt.len()];
+        };
+        // Kernels are compiled before subnormal numbers are given up.
+        let grid = self.grid(!self.bound.iter().any(Option::is_none));
+        let long = frame.rows.len() > LONG_BATCH;
+        if crew.is_alone() && !long {
+            grid.without_subnormals(|| (0..engine.patches.len()).for_each(step));
+        } else {
+            crew.share(engine.patches.len(), |index| {
+                grid.without_subnormals(|| step(index));
+                if long { crew.watch().advance(0) } else { Ok(()) }
+            })?;
+        }
+        (self.steps, frame.weights) = (self.steps + 1, self.states[self.learnt.len()]);
         Ok(Some(failed.into_inner()).filter(|&layer| layer != usize::MAX))
     }
 
-    /// Returns whether all new values are finite.
-    ///
-    /// # Safety
-    /// `states` are the old weights and moments then the new ones, or one set that is both, and
-    /// nothing else is using this patch of them.
-    unsafe fn step_patch(
-        &self,
-        patch: &Patch,
-        learner: &Learner<F>,
-        grid: &Grid<F>,
-        hoisted: impl Fn(usize) -> *mut F,
-        states: &[Base<F>],
-    ) -> bool {
-        let lesson = &self.engine.lessons[patch.lesson];
-        let mut rooms = [const { Room::<F, PATCH_VALUES>(MaybeUninit::uninit()) }; 2];
-        let [gradient, importance] = rooms.each_mut().map(|room| room.0.as_mut_ptr().cast::<F>());
-        let mut check = [F::narrow(0.0); WIDEST];
-        let factors = lesson.gradient.map(|slot| self.operand(slot, &self.whole()));
-        // SAFETY: each room holds a patch, and the factors are slots of the lesson's two layers.
-        unsafe {
-            self.outer(patch, factors, self.rows.len(), gradient);
-            if let Some(slots) = lesson.importance {
-                let means = slots.map(|slot| Operand { first: self.mean(slot), stride: 0 });
-                self.outer(patch, means, 1, importance);
+    fn hoist(&mut self) {
+        let (learner, lane) = (self.learning.learner, self.steps % LINE);
+        if lane == 0 {
+            for (cell, count) in self.scalars[..LINE].iter_mut().zip(self.steps as u64..) {
+                *cell = F::narrow((self.learning.count + count) as f64);
             }
+            let lines = Base::writing(&mut self.scalars);
+            let line = |at| Operand { first: lines.at(at * LINE), stride: 0 };
+            // SAFETY: `scalars` has a line for each operand.
+            unsafe { learner.prelude.run(1, LINE, line) };
         }
+        self.scalars
+            .chunks_mut(LINE)
+            .skip(1 + learner.settings)
+            .for_each(|line| line[0] = line[lane]);
+    }
 
-        let start = self.engine.architecture.weight_starts()[lesson.layer]
-            + (patch.panels.start * patch.lines_in_panel + patch.lines.start) * LINE;
+    fn grid(&self, factored: bool) -> &'a Grid<F> {
+        self.learning.learner.grid(factored, self.steps > 0)
+    }
+
+    /// The operands in the order of `Learner::grid`, for weights from `start` in rows of `stride`.
+    fn operand(&self, at: usize, given: &[Operand<F>], start: usize, stride: usize) -> Operand<F> {
+        let Some(at) = at.checked_sub(self.learning.learner.hoisted) else {
+            return Operand { first: self.hoisted.at(0), stride: 0 };
+        };
+        let states = &self.states[if self.steps > 0 { self.learnt.len() } else { 0 }..];
+        let state = || Operand { first: states[at - given.len()].at(start), stride };
+        given.get(at).copied().unwrap_or_else(state)
+    }
+
+    /// A row of a run is a line of a panel, with one of the layer's own values.
+    fn bind(&self, frame: &Frame<F>, patch: &Patch) -> Option<Bound<'a, F>> {
+        let lesson = &frame.engine.lessons[patch.lesson];
+        if frame.engine.plan.batched || !frame.engine.architecture.link(lesson.layer).dense {
+            return None;
+        }
+        let pairs = [lesson.gradient, lesson.importance.unwrap_or(lesson.gradient)];
+        let shifted = |slot: usize, by: usize, stride| Operand {
+            first: frame.whole.slots[slot].first.wrapping_add(by),
+            stride,
+        };
+        let (own, mut bound) =
+            (pairs.map(|[_, own]| shifted(own, patch.lines.start, 1)), Bound::default());
+        for (panel, start) in patch.panels.clone().zip(patch.starts()) {
+            let child = pairs.map(|[child, _]| shifted(child, panel * LINE, 0));
+            let operand = |at| self.operand(at, [child, own].as_flattened(), start, LINE);
+            self.grid(true).bind(&mut bound, patch.lines.len(), LINE, operand);
+        }
+        Some(bound)
+    }
+
+    /// # Safety
+    /// Nothing else is using this patch of the states.
+    #[inline(never)]
+    unsafe fn step_from_gradient(&self, frame: &Frame<F>, patch: &Patch) {
+        let lesson = &frame.engine.lessons[patch.lesson];
         let (rows, columns) = match patch.lines.len() == patch.lines_in_panel {
             true => (1, patch.panels.len() * patch.lines.len() * LINE),
             false => (patch.panels.len(), patch.lines.len() * LINE),
         };
-        let (checked_at, checks) = (3 + learner.moments, check.as_mut_ptr());
-        let operand = |at: usize| match at.checked_sub(learner.hoisted) {
-            None => Operand { first: hoisted(at), stride: 0 },
-            Some(1) if lesson.importance.is_some() => {
-                Operand { first: importance, stride: columns }
+        let mut rooms = [const { Room::<F, PATCH_VALUES>(MaybeUninit::uninit()) }; 2];
+        let given = rooms
+            .each_mut()
+            .map(|room| Operand { first: room.0.as_mut_ptr().cast(), stride: columns });
+        let given = [given[0], given[usize::from(lesson.importance.is_some())]];
+        // SAFETY: each room holds a patch, and is filled before the grid reads it.
+        unsafe {
+            let factors = lesson.gradient.map(|slot| frame.whole.slots[slot]);
+            frame.outer(patch, factors, frame.rows.len(), given[0].first);
+            if let Some(slots) = lesson.importance {
+                let means = slots.map(|slot| Operand { first: frame.mean(slot), stride: 0 });
+                frame.outer(patch, means, 1, given[1].first);
             }
-            Some(0 | 1) => Operand { first: gradient, stride: columns },
-            Some(at) if at == checked_at => Operand { first: checks, stride: 0 },
-            Some(at) => Operand {
-                first: states[at - 2 - usize::from(at > checked_at)].at(start),
-                stride: patch.lines_in_panel * LINE,
-            },
-        };
-        // SAFETY: the operands follow the order that `Learner::new` gave them.
-        unsafe { grid.run(rows, columns, operand) };
-        all_finite(&check)
+            let operand = |at| self.operand(at, &given, patch.start, patch.lines_in_panel * LINE);
+            self.grid(false).run(rows, columns, operand);
+        }
     }
 
-    /// Writes a patch of the sum, over `rows` rows, of the outer product of the child's and the
-    /// layer's own values, panel after panel. Columns past the child's units are zero.
-    ///
     /// # Safety
-    /// The operands hold these rows of the two layers, and `out` has room for the patch.
-    unsafe fn outer(&self, patch: &Patch, [child, own]: [Operand<F>; 2], rows: usize, out: *mut F) {
-        let architecture = &self.engine.architecture;
-        let layer = self.engine.lessons[patch.lesson].layer;
-        let (link, size) = (architecture.link(layer), architecture.layers[layer].size);
-        let (first, panel) = (patch.panels.start * LINE, patch.lines.len() * LINE);
-        let (columns, zero) = (patch.panels.len() * LINE, F::narrow(0.0));
-        // SAFETY: the caller vouches for the operands and the room.
+    /// Nothing is writing this patch of the new states.
+    unsafe fn is_finite(&self, patch: &Patch) -> bool {
+        self.states[self.learnt.len()..].iter().all(|state| {
+            // SAFETY: a patch lies within the weights.
+            let panel =
+                |start| unsafe { from_raw_parts(state.at(start), patch.lines.len() * LINE) };
+            patch.starts().map(panel).all(all_finite)
+        })
+    }
+}
+
+/// Pads a single row's factors: the child's with zeros, and the layer's own with the bias's 1.
+fn complete_factors<F: Number>(frame: &Frame<F>, lesson: &Lesson) {
+    for [child, own] in [lesson.gradient].into_iter().chain(lesson.importance) {
+        let (children, size) = (frame.engine.size(child), frame.engine.size(own));
+        // SAFETY: the layout leaves this room in the slots of a lesson, and the sweep is over.
         unsafe {
-            if link.dense {
-                let units = patch.lines.end.min(size) - patch.lines.start;
-                let product = Product {
-                    left: Strided {
-                        first: own.first.add(patch.lines.start),
-                        row: 1,
-                        column: own.stride,
-                    },
-                    right: Panels { first: child.first.add(first), row: child.stride, panel: LINE },
-                    out: Panels { first: out, row: LINE, panel },
-                    rows: units,
-                    depth: rows,
-                    columns,
-                    bias: false,
-                    squared: false,
-                };
-                product.run();
-                if units < patch.lines.len() {
-                    let left = Strided { first: &F::narrow(1.0), row: 0, column: 0 };
-                    let out = Panels { first: out.add(units * LINE), ..product.out };
-                    Product { left, out, rows: 1, ..product }.run();
-                }
-            } else {
-                for column in 0..columns {
-                    let at = |of: Operand<F>, row| *of.first.add(row * of.stride + first + column);
-                    *out.add(column) =
-                        (0..rows).fold(zero, |sum, row| sum + at(child, row) * at(own, row));
-                }
-            }
-            let children = architecture.layers[link.child].size;
-            if first + columns == padded(children) && children < padded(children) {
-                let last = out.add((patch.panels.len() - 1) * panel).cast::<[F; LINE]>();
-                let kept: [bool; LINE] = std::array::from_fn(|lane| lane < children % LINE);
-                for line in std::slice::from_raw_parts_mut(last, patch.lines.len()) {
-                    *line = std::array::from_fn(|lane| if kept[lane] { line[lane] } else { zero });
-                }
-            }
+            let padding = frame.whole.slots[child].first.add(children);
+            from_raw_parts_mut(padding, padded(children) - children).fill(F::narrow(0.0));
+            *frame.whole.slots[own].first.add(size) = F::narrow(1.0);
         }
     }
 }

@@ -5,6 +5,8 @@
 mod buffer;
 mod layout;
 mod learn;
+mod lesson;
+mod multiply;
 pub mod product;
 mod sweep;
 
@@ -15,17 +17,23 @@ use rustc_hash::FxHashMap;
 use self::buffer::Base;
 pub use self::buffer::Buffer;
 use self::layout::Layout;
+use self::learn::Student;
 pub use self::learn::{Learner, Learning};
-use self::learn::{Lesson, Patch};
-use self::product::Number;
+use self::lesson::{Lesson, Patch};
+use self::product::{Number, all_finite};
 use self::sweep::Frame;
 use super::architecture::Architecture;
 use super::plan::{Cross, Plan, Sink, Source, Step};
-use crate::exec::{self, Along, Grid, Watch};
+use crate::exec::{Along, Crew, Grid, Watch};
 use crate::{Result, ensure};
 
-/// Work of fewer multiplications than this is over before another thread could join in.
-const WORTH_SHARING: usize = 1 << 20;
+/// A thread repays its waking if a step has this many multiplications for it.
+const COST_PER_THREAD: usize = 1 << 20;
+/// How many multiplications of a matrix product cost as much as one unit's equations; as fetching
+/// a weight; and as stepping one.
+const UNIT_COST: usize = 100;
+const FETCH_COST: usize = 4;
+const STEP_COST: usize = 16;
 
 pub struct Call<'a, F> {
     pub weights: &'a [F],
@@ -71,30 +79,14 @@ pub struct Engine<F> {
     architecture: Arc<Architecture>,
     plan: Arc<Plan>,
     layout: Layout,
+    /// The values in a row of each slot.
+    sizes: Vec<usize>,
     /// The kernel of each step that is a program.
     grids: Vec<Option<Arc<Grid<F>>>>,
     /// The steps before this one are shared by all rows.
     first_row_step: usize,
     lessons: Vec<Lesson>,
     patches: Vec<Patch>,
-}
-
-/// Runs `work` on each number below `tasks`, on several threads if its `cost` repays them.
-fn share(
-    tasks: usize,
-    cost: usize,
-    watch: &Watch,
-    work: impl Fn(usize) -> Result<()> + Sync,
-) -> Result<()> {
-    match cost < WORTH_SHARING {
-        true => (0..tasks).try_for_each(work),
-        false => exec::for_each(0..tasks, watch, work),
-    }
-}
-
-fn all_finite<F: Number>(values: &[F]) -> bool {
-    let zero = F::narrow(0.0);
-    values.iter().fold(true, |finite, &value| finite & (value * zero == zero))
 }
 
 impl<F: Number> Engine<F> {
@@ -112,6 +104,11 @@ impl<F: Number> Engine<F> {
         let (grids, lessons) = (grids.collect(), Lesson::all(&plan));
         Self {
             layout: Layout::new(&architecture, &plan),
+            sizes: plan
+                .slots
+                .iter()
+                .map(|slot| slot.layer.map_or(1, |at| architecture.layers[at].size))
+                .collect(),
             grids,
             first_row_step: plan.steps.partition_point(|step| !plan.slots[step.target()].per_row),
             patches: Patch::all(&architecture, &lessons),
@@ -122,7 +119,7 @@ impl<F: Number> Engine<F> {
     }
 
     fn size(&self, slot: usize) -> usize {
-        self.architecture.layers[self.plan.layer(slot)].size
+        self.sizes[slot]
     }
 
     fn check(&self, call: &Call<F>) -> Result<()> {
@@ -152,6 +149,23 @@ impl<F: Number> Engine<F> {
 
     pub fn run(&self, call: &Call<F>, watch: &Watch) -> Result<Outcome<F>> {
         self.check(call)?;
+        let (rows, weights) = (call.batch.min(call.rows), call.weights.len());
+        let cost = rows * (weights + UNIT_COST * self.layout.means_width)
+            + weights * call.learning.as_ref().map_or(FETCH_COST, |_| STEP_COST + 2 * rows);
+        Crew::with(cost / COST_PER_THREAD, watch, |crew| {
+            // A weight that is not finite stays so. Only to find the step is every one checked.
+            let teaching = call.row_weights.iter().rposition(|&weight| weight > 0.0);
+            let last = teaching.unwrap_or(call.rows.saturating_sub(1)) / call.batch;
+            let outcome = self.run_steps(call, crew, last)?;
+            if outcome.failure.is_some() && last > 0 {
+                self.run_steps(call, crew, 0)
+            } else {
+                Ok(outcome)
+            }
+        })
+    }
+
+    fn run_steps(&self, call: &Call<F>, crew: &Crew, first_checked: usize) -> Result<Outcome<F>> {
         let steps = call.rows.div_ceil(call.batch);
         let stores = self.plan.sinks.iter().any(|(sink, _)| matches!(sink, Sink::Stored(_)));
         let widths = self.layout.outputs.iter().map(|&slot| self.size(slot));
@@ -167,7 +181,9 @@ impl<F: Number> Engine<F> {
         let outputs: Vec<_> =
             outcome.outputs.iter_mut().map(|(values, _)| Base::writing(values)).collect();
         let units = outcome.units.as_deref_mut().map_or(Base::reading(call.units), Base::writing);
-        let mut frame = Frame::new(self, call, units, &mut memory, &outputs, watch);
+        let mut frame = Frame::new(self, call, units, &mut memory, &outputs, crew);
+        let mut student =
+            call.learning.as_ref().map(|learning| Student::new(learning, call.weights));
         for step in 0..steps {
             frame.begin(step);
             if !frame.sweep()? {
@@ -176,9 +192,8 @@ impl<F: Number> Engine<F> {
             }
             // A batch that weighs nothing changes nothing, but time passes for a single row.
             let (teaches, mut failed) = (frame.total_weight > 0.0, None);
-            if let Some(learning) = call.learning.as_ref().filter(|_| teaches) {
-                failed = frame.learn(learning, outcome.steps_learnt, &mut outcome.learnt)?;
-                outcome.steps_learnt += 1;
+            if let Some(student) = student.as_mut().filter(|_| teaches) {
+                failed = student.learn(&mut frame, step >= first_checked)?;
             }
             if teaches || !self.plan.batched {
                 failed = frame.store(step + 1 == steps || !call.recorded.is_empty()).or(failed);
@@ -193,6 +208,7 @@ impl<F: Number> Engine<F> {
                 *value = unsafe { *units.at(at) };
             }
         }
+        (outcome.learnt, outcome.steps_learnt) = student.map(Student::finish).unwrap_or_default();
         Ok(outcome)
     }
 }

@@ -32,7 +32,7 @@ pub struct Panels<F> {
 
 impl<F> Panels<F> {
     #[inline(always)]
-    fn at(&self, row: usize, column: usize) -> *mut F {
+    pub fn at(&self, row: usize, column: usize) -> *mut F {
         self.first.wrapping_add(row * self.row + column / LINE * self.panel + column % LINE)
     }
 }
@@ -187,7 +187,7 @@ impl<F: Number> Product<F> {
 /// `out[row]` becomes the dot product of `vector` with that row of `matrix`, or of its squares.
 ///
 /// # Safety
-/// `matrix` has as many rows as `out`, and as many columns as `vector`, padded with finite values.
+/// `matrix` has as many rows as `out`, and as many columns as `vector`: a multiple of [`LINE`].
 pub(super) unsafe fn dot_rows<F: Number>(
     matrix: Panels<F>,
     squared: bool,
@@ -196,39 +196,45 @@ pub(super) unsafe fn dot_rows<F: Number>(
 ) {
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "as in `tile`")]
-    unsafe fn run<S: Simd, F: Number>(
+    unsafe fn run<S: Simd, F: Number, const ROWS: usize>(
         simd: S,
         matrix: Panels<F>,
         squared: bool,
         vector: &[F],
         out: &mut [F],
     ) {
-        const ROWS: usize = 8;
-        let (rows, lanes) = (out.len(), Vector::<F, S>::LEN);
-        let whole = vector.len() / lanes * lanes;
-        let mut tail = [F::narrow(0.0); LINE];
-        tail[..vector.len() - whole].copy_from_slice(&vector[whole..]);
-        for first in (0..rows).step_by(ROWS) {
-            let mut sums = [Vector::<F, S>::splat(simd, F::narrow(0.0)); ROWS];
-            for column in (0..vector.len()).step_by(lanes) {
-                // SAFETY: rows past the last repeat it, and columns stay within `vector`.
+        let (lanes, zero) = (Vector::<F, S>::LEN, Vector::<F, S>::splat(simd, F::narrow(0.0)));
+        let mut first = 0;
+        while first < out.len() {
+            // The last rows overlap those before them.
+            first = first.min(out.len() - ROWS);
+            let mut sums = [zero; ROWS];
+            for column in 0..vector.len() / lanes {
+                let (entries, factors) =
+                    (matrix.at(first, column * lanes), &vector[column * lanes..]);
+                // SAFETY: the rows and columns are within those that the caller vouches for.
                 unsafe {
-                    let factors = if column < whole { &vector[column..] } else { &tail };
                     let factor = load(simd, factors.as_ptr());
                     for i in 0..ROWS {
-                        let entry = load(simd, matrix.at((first + i).min(rows - 1), column));
+                        let entry = load(simd, entries.add(i * matrix.row));
                         let entry = if squared { entry * entry } else { entry };
                         sums[i] = entry.mul_add(factor, sums[i]);
                     }
                 }
             }
             for i in 0..ROWS {
-                out[(first + i).min(rows - 1)] = sums[i].reduce_sum();
+                out[first + i] = sums[i].reduce_sum();
             }
+            first += ROWS;
         }
     }
     // SAFETY: the caller's promise is passed on.
-    dispatch!(Level::new(), simd => unsafe { run(simd, matrix, squared, vector, out) });
+    dispatch!(Level::new(), simd => unsafe {
+        match out.len() {
+            8.. => run::<_, F, 8>(simd, matrix, squared, vector, out),
+            _ => run::<_, F, 1>(simd, matrix, squared, vector, out),
+        }
+    });
 }
 
 /// Writes the transpose of `from`. In `to`, the last column repeats to the end of its panel.
@@ -270,4 +276,11 @@ pub unsafe fn transpose<F: Number>(from: Panels<F>, rows: usize, columns: usize,
     }
     // SAFETY: the caller's promise is passed on.
     dispatch!(Level::new(), simd => unsafe { run(simd, from, rows, columns, to) });
+}
+
+pub(super) fn all_finite<F: Number>(values: &[F]) -> bool {
+    let zero = F::narrow(0.0);
+    dispatch!(Level::new(), _ => {
+        values.iter().fold(0, |flawed, &value| flawed | u32::from(value * zero != zero)) == 0
+    })
 }

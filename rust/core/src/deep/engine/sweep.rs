@@ -5,36 +5,32 @@
 
 use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::buffer::{Base, Buffer};
-use super::layout::{Memory, Region};
-use super::product::{Number, Panels, Product, Strided, dot_rows, transpose};
-use super::{Call, Engine, all_finite, share};
+use super::layout::{Memory, Place, Region};
+use super::product::{Number, Panels, Product, Strided};
+use super::{Call, Engine, all_finite};
 use crate::Result;
 use crate::deep::architecture::padded;
 use crate::deep::plan::{Cross, Scalar, Source, Step};
-use crate::exec::{LINE, Operand, Watch};
-
-/// How many multiplications of a matrix product cost as much as one unit's equations.
-const UNIT_COST: usize = 100;
-/// The same for a weight that is fetched for a single row.
-const FETCH_COST: usize = 8;
-/// The columns of a single row's product that a thread takes at a time.
-const STRIP: usize = 4 * LINE;
+use crate::exec::{Bound, Crew, Grid, LINE, Operand};
 
 /// A call, at one of its steps.
 pub(super) struct Frame<'a, F> {
     pub engine: &'a Engine<F>,
     pub call: &'a Call<'a, F>,
-    pub watch: &'a Watch<'a>,
+    pub crew: &'a Crew<'a>,
     pub weights: Base<F>,
     units: Base<F>,
-    shared: Base<F>,
-    batch: Base<F>,
+    pub shared: Base<F>,
+    /// The block in which what rows share is computed, and through which a whole batch is read.
+    pub whole: Block<F>,
+    /// For each step that all rows share, its runs if it is a program.
+    bound: Vec<Bound<'a, F>>,
     means: Base<F>,
     outputs: &'a [Base<F>],
-    batch_rows: usize,
     block_rows: usize,
     pub rows: Range<usize>,
     time_step: f64,
@@ -44,7 +40,16 @@ pub(super) struct Frame<'a, F> {
 /// Some rows of a call, with room for what they alone need.
 pub(super) struct Block<F> {
     rows: Range<usize>,
-    room: Base<F>,
+    /// Where each slot is for these rows.
+    pub slots: Vec<Operand<F>>,
+}
+
+impl<F: Copy> Block<F> {
+    /// The operands of a program: its inputs, then its outputs.
+    fn operands(&self, step: &Step) -> impl Fn(usize) -> Operand<F> {
+        let Step::Map { inputs, outputs, .. } = step else { unreachable!("it is a program") };
+        |at| self.slots[*inputs.get(at).unwrap_or_else(|| &outputs[at - inputs.len()])]
+    }
 }
 
 impl<'a, F: Number> Frame<'a, F> {
@@ -54,19 +59,38 @@ impl<'a, F: Number> Frame<'a, F> {
         units: Base<F>,
         memory: &'a mut Memory<F>,
         outputs: &'a [Base<F>],
-        watch: &'a Watch<'a>,
+        crew: &'a Crew<'a>,
     ) -> Self {
+        let (shared, batch) = (Base::writing(&mut memory.shared), Base::writing(&mut memory.batch));
+        let operand = |place: &Place| Operand {
+            first: match place.region {
+                Region::Units => units.at(place.start),
+                Region::Shared => shared.at(place.start),
+                Region::Batch => batch.at(place.start * memory.batch_rows),
+                Region::Block => std::ptr::null_mut(),
+            },
+            stride: place.stride,
+        };
+        let whole = Block { rows: 0..1, slots: engine.layout.places.iter().map(operand).collect() };
+        let bind = |(step, grid): (&Step, &'a Option<Arc<Grid<F>>>)| {
+            let mut bound = Bound::default();
+            if let Some(grid) = grid {
+                grid.bind(&mut bound, 1, padded(engine.size(step.target())), whole.operands(step));
+            }
+            bound
+        };
+        let shared_steps = &engine.plan.steps[..engine.first_row_step];
         Self {
+            bound: shared_steps.iter().zip(&engine.grids).map(bind).collect(),
             engine,
             call,
-            watch,
+            crew,
             weights: Base::reading(call.weights),
             units,
-            shared: Base::writing(&mut memory.shared),
-            batch: Base::writing(&mut memory.batch),
+            shared,
+            whole,
             means: Base::writing(&mut memory.means),
             outputs,
-            batch_rows: memory.batch_rows,
             block_rows: memory.block_rows,
             rows: 0..0,
             time_step: 1.0,
@@ -77,81 +101,51 @@ impl<'a, F: Number> Frame<'a, F> {
     pub fn begin(&mut self, step: usize) {
         let call = self.call;
         self.rows = step * call.batch..call.rows.min((step + 1) * call.batch);
+        self.whole.rows = self.rows.start..self.rows.start + 1;
         self.time_step = call.time_steps[step.min(call.time_steps.len() - 1)];
         let weights = call.row_weights.get(self.rows.clone());
         self.total_weight = weights.map_or(self.rows.len() as f64, |weights| weights.iter().sum());
     }
 
-    /// The block in which what rows share is computed, and through which the whole batch is read.
-    pub fn whole(&self) -> Block<F> {
-        Block { rows: self.rows.start..self.rows.start + 1, room: Base::reading(&[]) }
-    }
-
-    pub fn operand(&self, slot: usize, block: &Block<F>) -> Operand<F> {
-        let place = self.engine.layout.places[slot];
-        let first =
-            match place.region {
-                Region::Units => self.units.at(place.start),
-                Region::Shared => self.shared.at(place.start),
-                Region::Batch => self.batch.at(place.start * self.batch_rows
-                    + (block.rows.start - self.rows.start) * place.stride),
-                Region::Block => block.room.at(place.start * self.block_rows),
-            };
-        Operand { first, stride: place.stride }
+    fn block(&self, rows: Range<usize>, room: Base<F>) -> Block<F> {
+        let operand = |(place, whole): (&Place, &Operand<F>)| Operand {
+            first: match place.region {
+                Region::Block => room.at(place.start * self.block_rows),
+                _ => whole.first.wrapping_add((rows.start - self.rows.start) * place.stride),
+            },
+            stride: place.stride,
+        };
+        let slots = self.engine.layout.places.iter().zip(&self.whole.slots).map(operand).collect();
+        Block { rows, slots }
     }
 
     /// The weighted mean of a slot over the batch.
     pub fn mean(&self, slot: usize) -> *mut F {
         match self.engine.layout.means[slot] {
             Some(start) => self.means.at(start),
-            None => self.operand(slot, &self.whole()).first,
+            None => self.whole.slots[slot].first,
         }
-    }
-
-    fn matrix(&self, layer: usize) -> Panels<F> {
-        let architecture = &self.engine.architecture;
-        let first = self.weights.at(architecture.weight_starts()[layer]);
-        Panels { first, row: LINE, panel: architecture.lines(layer) * LINE }
-    }
-
-    /// The transpose of a layer's weights, if the plan needs one.
-    fn transposed(&self, layer: usize) -> Option<Panels<F>> {
-        let architecture = &self.engine.architecture;
-        let &(_, start) = self.engine.layout.transposed.iter().find(|&&(own, _)| own == layer)?;
-        let lines = padded(architecture.layers[architecture.link(layer).child].size);
-        Some(Panels { first: self.shared.at(start), row: LINE, panel: lines * LINE })
     }
 
     /// Returns whether the predictors were finite.
     pub fn sweep(&self) -> Result<bool> {
-        let Engine { architecture, plan, layout, first_row_step, .. } = self.engine;
-        let finite = self.run_steps(0..*first_row_step, &self.whole())?;
+        let Engine { plan, layout, first_row_step, .. } = self.engine;
+        let finite = self.run_steps(0..*first_row_step, &self.whole)?;
         if !plan.batched {
-            self.export(&self.whole());
+            self.export(&self.whole);
             return Ok(finite);
         }
-        let cost = FETCH_COST * architecture.weight_values() * layout.transposed.len().min(1);
-        share(layout.transposed.len(), cost / 4, self.watch, |at| {
-            let layer = layout.transposed[at].0;
-            let [rows, columns] =
-                [layer, architecture.link(layer).child].map(|at| architecture.layers[at].size);
-            // SAFETY: see the top of the file.
-            self.transposed(layer)
-                .inspect(|&to| unsafe { transpose(self.matrix(layer), rows, padded(columns), to) });
-            Ok(())
-        })?;
-
+        self.transpose_weights()?;
         let (blocks, finite) = (self.rows.len().div_ceil(self.block_rows), AtomicBool::new(true));
-        let row_cost = architecture.weight_values() + UNIT_COST * layout.means_width;
-        share(blocks, self.rows.len() * row_cost, self.watch, |index| {
+        self.crew.share(blocks, |index| {
             let first = self.rows.start + index * self.block_rows;
             let mut room = Buffer::new(layout.block_width * self.block_rows);
             let rows = first..self.rows.end.min(first + self.block_rows);
-            let block = Block { rows, room: Base::writing(&mut room) };
+            let block = self.block(rows, Base::writing(&mut room));
             finite.fetch_and(self.run_steps(*first_row_step..plan.steps.len(), &block)?, Relaxed);
             self.export(&block);
             self.average(index, &block);
-            self.watch.advance(block.rows.len() as u64)
+            self.crew.watch().advance(block.rows.len() as u64)
         })?;
         // SAFETY: there is a row of means for each block, and the blocks are done.
         let means = unsafe { from_raw_parts_mut(self.means.at(0), blocks * layout.means_width) };
@@ -171,13 +165,13 @@ impl<'a, F: Number> Frame<'a, F> {
     ///
     /// # Safety
     /// The rows are dropped before the slot is used in any other way.
-    pub unsafe fn rows_of(
+    unsafe fn rows_of(
         &self,
         slot: usize,
         block: &Block<F>,
         columns: Range<usize>,
     ) -> impl Iterator<Item = &'a mut [F]> {
-        let Operand { first, stride } = self.operand(slot, block);
+        let Operand { first, stride } = block.slots[slot];
         // SAFETY: see the top of the file.
         (0..block.rows.len()).map(move |row| unsafe {
             from_raw_parts_mut(first.add(row * stride + columns.start), columns.len())
@@ -186,7 +180,7 @@ impl<'a, F: Number> Frame<'a, F> {
 
     /// As `rows_of`, for reading; slots in the units' table may be the caller's memory.
     unsafe fn read_rows(&self, slot: usize, block: &Block<F>) -> impl Iterator<Item = &'a [F]> {
-        let (Operand { first, stride }, size) = (self.operand(slot, block), self.engine.size(slot));
+        let (Operand { first, stride }, size) = (block.slots[slot], self.engine.size(slot));
         // SAFETY: see the top of the file.
         (0..block.rows.len())
             .map(move |row| unsafe { from_raw_parts(first.add(row * stride), size) })
@@ -198,15 +192,17 @@ impl<'a, F: Number> Frame<'a, F> {
             match (&engine.plan.steps[at], &engine.grids[at]) {
                 (&Step::Load { source, to }, _) => finite &= self.load(source, to, block),
                 (&Step::Cross { cross, from, to }, _) => self.cross(cross, from, to, block)?,
-                (Step::Map { inputs, outputs, .. }, Some(grid)) => {
-                    let slot =
-                        |at: usize| *inputs.get(at).unwrap_or_else(|| &outputs[at - inputs.len()]);
-                    let columns = padded(engine.size(outputs[0]));
-                    // SAFETY: the slots of a step are distinct, and as wide as its outputs or scalar.
-                    unsafe {
-                        grid.run(block.rows.len(), columns, |at| self.operand(slot(at), block))
-                    };
-                }
+                // SAFETY: the slots of a step are distinct, and as wide as its outputs or scalar.
+                (step, Some(grid)) => unsafe {
+                    match self.bound.get(at) {
+                        Some(bound) => bound.run(),
+                        None => grid.run(
+                            block.rows.len(),
+                            padded(engine.size(step.target())),
+                            block.operands(step),
+                        ),
+                    }
+                },
                 (Step::Map { .. }, None) => unreachable!("every program is compiled"),
             }
         }
@@ -253,12 +249,14 @@ impl<'a, F: Number> Frame<'a, F> {
             Cross::Up { parent, squared } => (parent, squared),
             _ => (0, false),
         };
-        if matches!(cross, Cross::Down { .. } | Cross::Up { .. })
-            && engine.architecture.link(layer).dense
-        {
-            return self.multiply(layer, squared, from, to, block);
+        let pair = [block.slots[from], block.slots[to]];
+        match cross {
+            Cross::Down { .. } | Cross::Up { .. } if !engine.architecture.link(layer).dense => {}
+            Cross::Down { .. } => return self.down(layer, squared, pair, block.rows.len()),
+            Cross::Up { .. } => return self.up(layer, squared, pair, block.rows.len()),
+            _ => {}
         }
-        let columns = 0..engine.plan.slots[to].layer.map_or(1, |_| engine.size(to));
+        let columns = 0..engine.size(to);
         // SAFETY: the two slots differ, and only this loop holds their rows.
         let rows = unsafe { self.read_rows(from, block).zip(self.rows_of(to, block, columns)) };
         for (from, to) in rows {
@@ -281,53 +279,6 @@ impl<'a, F: Number> Frame<'a, F> {
         Ok(())
     }
 
-    /// The product with the dense weights of `layer`, to which one of the two slots belongs.
-    fn multiply(
-        &self,
-        layer: usize,
-        squared: bool,
-        from: usize,
-        to: usize,
-        block: &Block<F>,
-    ) -> Result<()> {
-        let engine = self.engine;
-        let (downward, per_row) = (engine.plan.layer(from) == layer, engine.plan.slots[to].per_row);
-        let (depth, width) = (engine.size(from), engine.size(to));
-        // The rows of a batch are shared out already.
-        let cost = if per_row { 0 } else { FETCH_COST * depth * width };
-        let strip = if cost < super::WORTH_SHARING { padded(width) } else { STRIP };
-        share(width.div_ceil(strip), cost, self.watch, |index| {
-            let (start, end) = (index * strip, width.min((index + 1) * strip));
-            let (left, out) = (self.operand(from, block), self.operand(to, block));
-            let right = if downward { Some(self.matrix(layer)) } else { self.transposed(layer) };
-            // SAFETY: see the top of the file.
-            unsafe {
-                let Some(right) = right.filter(|_| downward || per_row) else {
-                    let matrix = self.matrix(layer);
-                    dot_rows(
-                        Panels { first: matrix.first.add(start * LINE), ..matrix },
-                        squared,
-                        from_raw_parts(left.first, depth),
-                        from_raw_parts_mut(out.first.add(start), end - start),
-                    );
-                    return Ok(());
-                };
-                Product {
-                    left: Strided { first: left.first, row: left.stride, column: 1 },
-                    right: Panels { first: right.first.add(start / LINE * right.panel), ..right },
-                    out: Panels { first: out.first.add(start), row: out.stride, panel: LINE },
-                    rows: block.rows.len(),
-                    depth,
-                    columns: padded(end - start),
-                    bias: downward && !squared && engine.architecture.link(layer).bias,
-                    squared,
-                }
-                .run();
-            }
-            Ok(())
-        })
-    }
-
     fn export(&self, block: &Block<F>) {
         for (&slot, output) in self.engine.layout.outputs.iter().zip(self.outputs) {
             // SAFETY: an output has a row for each row of the call, and these are the block's own.
@@ -347,7 +298,7 @@ impl<'a, F: Number> Frame<'a, F> {
             block.rows.clone().map(|row| F::narrow(self.row_weight(row))).collect();
         for (slot, start) in layout.means.iter().enumerate() {
             let Some(start) = start else { continue };
-            let values = self.operand(slot, block);
+            let values = block.slots[slot];
             let first = self.means.at(index * layout.means_width + start);
             let product = Product {
                 left: Strided { first: shares.as_ptr(), row: 0, column: 1 },

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Cross, Plan, Scalar, Sink, Slot, Source, Step};
+use crate::deep::architecture::Field;
 use crate::num::{Id, Op, Program};
 
 /// Where an input of the recorded program comes from. A `root` is one of its outputs.
@@ -18,6 +19,10 @@ pub(super) enum Origin {
 
 /// The shape of a stage's values, and the phase whose crosses follow it.
 type Stage = (Slot, usize);
+
+/// The phase of the volatility levels, after all others. Their long program is then the same for
+/// every layer, and its one kernel stays in the instruction cache.
+const LATE: usize = usize::MAX - 1;
 
 struct Splitter<'a> {
     program: &'a Program,
@@ -57,13 +62,16 @@ pub(super) fn split(
     let wanted = |&(sink, layer, root): &(Sink, usize, usize)| {
         let id = program.outputs()[root];
         let by_row = batched && matches!(sink, Sink::Output | Sink::Error | Sink::Activity);
-        (id, Slot { per_row: by_row || splitter.first(id).0.per_row, layer: Some(layer) })
+        let shape = Slot { per_row: by_row || splitter.first(id).0.per_row, layer: Some(layer) };
+        (id, shape, matches!(sink, Sink::Stored(Field::MeanVol | Field::PrecisionVol)))
     };
     let wanted: Vec<_> = sinks.iter().map(wanted).collect();
     let last_phases = splitter.assign_stages(&wanted);
     let sinks = sinks.iter().zip(wanted);
     let sinks = sinks
-        .map(|(&(sink, ..), (id, shape))| (sink, splitter.slot(id, (shape, last_phases[&shape]))))
+        .map(|(&(sink, ..), (id, shape, _))| {
+            (sink, splitter.slot(id, (shape, last_phases[&shape])))
+        })
         .collect();
     splitter.add_maps();
     splitter.steps.sort_by_key(|(order, _)| *order);
@@ -119,16 +127,16 @@ impl Splitter<'_> {
     }
 
     /// Returns the last phase of each shape, in which all that no cross reads is computed.
-    fn assign_stages(&mut self, wanted: &[(Id, Slot)]) -> FxHashMap<Slot, usize> {
+    fn assign_stages(&mut self, wanted: &[(Id, Slot, bool)]) -> FxHashMap<Slot, usize> {
         let ops = self.program.ops();
         let mut last_phases = FxHashMap::default();
         let mut extend = |(shape, phase): Stage| {
             let last = last_phases.entry(shape).or_insert(0);
             *last = phase.max(*last);
         };
-        wanted.iter().for_each(|&(id, shape)| extend((shape, self.first(id).1)));
+        wanted.iter().for_each(|&(id, shape, _)| extend((shape, self.first(id).1)));
         let (mut live, mut deadline) = (vec![false; ops.len()], vec![usize::MAX; ops.len()]);
-        let mut pending: Vec<_> = wanted.iter().map(|&(id, _)| id).collect();
+        let mut pending: Vec<_> = wanted.iter().map(|&(id, ..)| id).collect();
         while let Some(id) = pending.pop() {
             if !std::mem::replace(&mut live[id as usize], true) {
                 extend(self.first(id));
@@ -140,10 +148,14 @@ impl Splitter<'_> {
                 }
             }
         }
+        for &(id, shape, late) in wanted {
+            let phase = if late { LATE } else { last_phases[&shape] };
+            deadline[id as usize] = phase.min(deadline[id as usize]);
+        }
         for id in (0..ops.len()).rev().filter(|&id| live[id]) {
             if self.is_staged(id as Id) {
                 let shape = self.earliest[id].0;
-                let phase = deadline[id].min(last_phases[&shape]);
+                let phase = if deadline[id] <= LATE { deadline[id] } else { last_phases[&shape] };
                 self.stage[id] = Some((shape, phase));
                 for &argument in ops[id].arguments() {
                     if self.first(argument).0 == shape {
@@ -198,6 +210,7 @@ impl Splitter<'_> {
                 }
             }
         }
+        inputs.sort_unstable();
         inputs
     }
 
@@ -209,6 +222,7 @@ impl Splitter<'_> {
             let positions: FxHashMap<_, _> = read.into_iter().zip(0..).collect();
             let program =
                 self.program.extract(inputs.len(), &values, |id| positions.get(&id).copied());
+            let program = program.rewritten(|_, _| None);
             self.steps
                 .push(((stage.0.per_row, stage.1, 1), Step::Map { program, inputs, outputs }));
         }

@@ -43,6 +43,11 @@ struct Opcode(u8, u8, u8);
 
 const EVEX_MASK: u8 = 1;
 
+const RAX: u8 = 0;
+/// The general registers that hold the rows of the first streams. The first few need no saving.
+const STREAM_REGISTERS: [u8; 8] = [9, 10, 11, 3, 5, 13, 14, 15];
+const SCRATCH_STREAM_REGISTERS: usize = 3;
+
 pub(super) struct Assembler {
     bytes: Vec<u8>,
     evex: bool,
@@ -172,14 +177,41 @@ impl Assembler {
 
     /// Ends the function: moves the streams on, and repeats everything so far once per row.
     pub fn close_loop(mut self, streams: usize) -> Vec<u8> {
+        let held = &STREAM_REGISTERS[..streams.min(STREAM_REGISTERS.len())];
+        let saved = held.iter().skip(SCRATCH_STREAM_REGISTERS);
+        let body = std::mem::take(&mut self.bytes);
+        for register in saved.clone() {
+            self.bytes.extend([0x40 | register >> 3, 0x50 | register & 7]); // push
+        }
+        for (stream, &register) in held.iter().enumerate() {
+            self.on_streams(0x8B, register, 16 * stream); // mov register, [rsi + row]
+        }
+        let start = self.bytes.len();
+        self.bytes.extend(body);
         for stream in 0..streams {
-            self.with_displacement(&[0x48, 0x8B, 0x86], 16 * stream + 8); // mov rax, [rsi + stride]
-            self.with_displacement(&[0x48, 0x01, 0x86], 16 * stream); // add [rsi + row], rax
+            if let Some(&register) = held.get(stream) {
+                self.on_streams(0x03, register, 16 * stream + 8); // add register, [rsi + stride]
+            } else {
+                self.on_streams(0x8B, RAX, 16 * stream + 8); // mov rax, [rsi + stride]
+                self.on_streams(0x01, RAX, 16 * stream); // add [rsi + row], rax
+            }
         }
         self.bytes.extend([0x48, 0xFF, 0xCA]); // dec rdx
-        self.with_displacement(&[0x0F, 0x85], (self.bytes.len() + 6).wrapping_neg()); // jnz start
+        self.with_displacement(&[0x0F, 0x85], start.wrapping_sub(self.bytes.len() + 6)); // jnz start
+        for (stream, &register) in held.iter().enumerate() {
+            self.on_streams(0x89, register, 16 * stream); // mov [rsi + row], register
+        }
+        for register in saved.rev() {
+            self.bytes.extend([0x40 | register >> 3, 0x58 | register & 7]); // pop
+        }
         self.bytes.extend([0xC5, 0xF8, 0x77, 0xC3]); // vzeroupper; ret
         self.bytes
+    }
+
+    /// A 64-bit instruction on a general register and a place in the array of streams.
+    fn on_streams(&mut self, code: u8, register: u8, offset: usize) {
+        let head = [0x48 | (register >> 3) << 2, code, 0x86 | (register & 7) << 3];
+        self.with_displacement(&head, offset);
     }
 
     fn with_displacement(&mut self, head: &[u8], displacement: usize) {
@@ -194,17 +226,18 @@ impl Assembler {
         Opcode(self.precision.pick(0, 1), 1, code)
     }
 
-    /// The general register that holds a base; the System V arguments, and `rax`.
+    /// The general register that holds a base; the System V arguments, a stream's own, or `rax`.
     fn base_register(&mut self, base: Base) -> u8 {
         match base {
             Base::Frame => 7,
             Base::Constants => 1,
             Base::Scratch => 8,
+            Base::Stream(stream) if stream < STREAM_REGISTERS.len() => STREAM_REGISTERS[stream],
             Base::Stream(stream) => {
                 if self.stream_in_rax.replace(stream) != Some(stream) {
-                    self.with_displacement(&[0x48, 0x8B, 0x86], 16 * stream); // mov rax, [rsi + row]
+                    self.on_streams(0x8B, RAX, 16 * stream); // mov rax, [rsi + row]
                 }
-                0
+                RAX
             }
         }
     }

@@ -1,0 +1,142 @@
+//! What each layer's weights learn from, and the patches in which their gradient is formed.
+
+use std::ops::Range;
+
+use super::product::{Number, Panels, Product, Strided};
+use super::sweep::Frame;
+use crate::deep::architecture::{Architecture, padded};
+use crate::deep::plan::{Plan, Sink};
+use crate::exec::{LINE, Operand};
+
+const PATCH_LINES: usize = 96;
+const PATCH_PANELS: usize = 4;
+/// The last patch of a panel has the bias as well.
+pub(super) const PATCH_VALUES: usize = (PATCH_LINES + 1) * PATCH_PANELS * LINE;
+
+/// The slots from which a layer's weights learn: each pair is the child's, then the layer's own.
+pub(super) struct Lesson {
+    pub layer: usize,
+    pub gradient: [usize; 2],
+    pub importance: Option<[usize; 2]>,
+}
+
+impl Lesson {
+    pub fn all(plan: &Plan) -> Vec<Self> {
+        let slots =
+            |wanted| plan.sinks.iter().filter(move |(sink, _)| *sink == wanted).map(|sink| sink.1);
+        let mut importances = slots(Sink::Evidence).zip(slots(Sink::Power)).map(<[_; 2]>::from);
+        let lesson = |(error, activity)| Self {
+            layer: plan.layer(activity),
+            gradient: [error, activity],
+            importance: importances.next(),
+        };
+        slots(Sink::Error).zip(slots(Sink::Activity)).map(lesson).collect()
+    }
+}
+
+/// Some lines of some panels of a layer's weights. A diagonal is one line of many panels.
+pub(super) struct Patch {
+    pub lesson: usize,
+    pub lines: Range<usize>,
+    pub panels: Range<usize>,
+    pub lines_in_panel: usize,
+    /// Where it starts among the weights.
+    pub start: usize,
+}
+
+impl Patch {
+    /// Where its part of each panel starts among the weights.
+    pub fn starts(&self) -> impl Iterator<Item = usize> {
+        (self.start..).step_by(self.lines_in_panel * LINE).take(self.panels.len())
+    }
+
+    pub fn all(architecture: &Architecture, lessons: &[Lesson]) -> Vec<Self> {
+        let mut patches = Vec::new();
+        for (lesson, &Lesson { layer, .. }) in lessons.iter().enumerate() {
+            let link = architecture.link(layer);
+            let lines_in_panel = if link.dense { architecture.lines(layer) } else { 1 };
+            let units = lines_in_panel - usize::from(link.bias);
+            let panels = architecture.layers[link.child].size.div_ceil(LINE);
+            let together = PATCH_PANELS * (PATCH_LINES / lines_in_panel).max(1);
+            for line in (0..units).step_by(PATCH_LINES) {
+                let end =
+                    if line + PATCH_LINES < units { line + PATCH_LINES } else { lines_in_panel };
+                patches.extend((0..panels).step_by(together).map(|panel| Self {
+                    lesson,
+                    lines: line..end,
+                    panels: panel..panels.min(panel + together),
+                    lines_in_panel,
+                    start: architecture.weight_starts()[layer]
+                        + (panel * lines_in_panel + line) * LINE,
+                }));
+            }
+        }
+        // Threads then step the very panels that they multiply by.
+        patches.sort_by_key(|patch| {
+            let child = architecture.link(lessons[patch.lesson].layer).child;
+            (patch.panels.start << 16) / architecture.layers[child].size
+        });
+        patches
+    }
+}
+
+impl<F: Number> Frame<'_, F> {
+    /// Writes a patch of the sum, over `rows` rows, of the outer product of the child's and the
+    /// layer's own values, panel after panel. Columns past the child's units are zero.
+    ///
+    /// # Safety
+    /// The operands hold these rows of the two layers, and `out` has room for the patch.
+    pub unsafe fn outer(
+        &self,
+        patch: &Patch,
+        [child, own]: [Operand<F>; 2],
+        rows: usize,
+        out: *mut F,
+    ) {
+        let architecture = &self.engine.architecture;
+        let layer = self.engine.lessons[patch.lesson].layer;
+        let (link, size) = (architecture.link(layer), architecture.layers[layer].size);
+        let (first, panel) = (patch.panels.start * LINE, patch.lines.len() * LINE);
+        let (columns, zero) = (patch.panels.len() * LINE, F::narrow(0.0));
+        // SAFETY: the caller vouches for the operands and the room.
+        unsafe {
+            if link.dense {
+                let units = patch.lines.end.min(size) - patch.lines.start;
+                let product = Product {
+                    left: Strided {
+                        first: own.first.add(patch.lines.start),
+                        row: 1,
+                        column: own.stride,
+                    },
+                    right: Panels { first: child.first.add(first), row: child.stride, panel: LINE },
+                    out: Panels { first: out, row: LINE, panel },
+                    rows: units,
+                    depth: rows,
+                    columns,
+                    bias: false,
+                    squared: false,
+                };
+                product.run();
+                if units < patch.lines.len() {
+                    let left = Strided { first: &F::narrow(1.0), row: 0, column: 0 };
+                    let out = Panels { first: out.add(units * LINE), ..product.out };
+                    Product { left, out, rows: 1, ..product }.run();
+                }
+            } else {
+                for column in 0..columns {
+                    let at = |of: Operand<F>, row| *of.first.add(row * of.stride + first + column);
+                    *out.add(column) =
+                        (0..rows).fold(zero, |sum, row| sum + at(child, row) * at(own, row));
+                }
+            }
+            let children = architecture.layers[link.child].size;
+            if first + columns == padded(children) && children < padded(children) {
+                let last = out.add((patch.panels.len() - 1) * panel).cast::<[F; LINE]>();
+                let kept: [bool; LINE] = std::array::from_fn(|lane| lane < children % LINE);
+                for line in std::slice::from_raw_parts_mut(last, patch.lines.len()) {
+                    *line = std::array::from_fn(|lane| if kept[lane] { line[lane] } else { zero });
+                }
+            }
+        }
+    }
+}
