@@ -1,3 +1,5 @@
+import sys
+
 import matplotlib
 import pytest
 from hypothesis import settings
@@ -12,3 +14,10 @@ def backend(request):
     if request.param == "jax":
         pytest.importorskip("jax")
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -10,7 +10,11 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text("utf-8"))]
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if BLOCK.search(page.read_text("utf-8"))
+]
 NEED_NEWER_PYTHON = ("arviz", "pymc")
 
 
@@ -20,7 +24,10 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def lacks_a_package(code):
-    return any(re.search(rf"(import|from) {name}\b", code) and not find_spec(name) for name in NEED_NEWER_PYTHON)
+    return any(
+        re.search(rf"(import|from) {name}\b", code) and not find_spec(name)
+        for name in NEED_NEWER_PYTHON
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -29,7 +36,9 @@ def test_page(page):
     for block in BLOCK.finditer(text):
         if not lacks_a_package(block[1]):
             # Blank lines make a traceback name the line of the page.
-            exec(compile("\n" * text.count("\n", 0, block.start(1)) + block[1], page, "exec"), names)
+            exec(
+                compile("\n" * text.count("\n", 0, block.start(1)) + block[1], page, "exec"), names
+            )
     assert len(names) > 2
 
 

@@ -24,7 +24,13 @@ SETS = {"x_1_tonic_volatility": np.linspace(-6, -2, 1001)}
 
 
 def output_of(code, **environment):
-    done = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     return done.stdout
 
 
@@ -47,9 +53,13 @@ def test_the_environment_chooses_simd_level_and_threads(level):
     used, threads, *values = output_of(code, FASTHGF_SIMD=level, RAYON_NUM_THREADS="3").split()
     if used != level:
         pytest.skip(f"this CPU lacks {level}")
-    model = Model(fasthgf.Network().add_nodes().add_nodes(value_children=0).add_nodes(volatility_children=1))
+    model = Model(
+        fasthgf.Network().add_nodes().add_nodes(value_children=0).add_nodes(volatility_children=1)
+    )
     assert threads == "3"
-    assert_allclose(np.array(values, float), model.log_likelihood({"x_1_mean": range(40)}, range(9)), rtol=1e-11)
+    assert_allclose(
+        np.array(values, float), model.log_likelihood({"x_1_mean": range(40)}, range(9)), rtol=1e-11
+    )
 
 
 def test_results_depend_on_neither_threads_nor_batch():
@@ -63,7 +73,10 @@ def test_results_depend_on_neither_threads_nor_batch():
     finally:
         fasthgf.set_num_threads(0)
     for part in (0, slice(3, 6), slice(500, 531)):
-        assert_array_equal(model.log_likelihood({name: values[part] for name, values in SETS.items()}, INPUTS), wanted[part])
+        assert_array_equal(
+            model.log_likelihood({name: values[part] for name, values in SETS.items()}, INPUTS),
+            wanted[part],
+        )
 
 
 def test_threads_share_a_model():
@@ -71,7 +84,9 @@ def test_threads_share_a_model():
     shared, cohort = Model(binary_network()), Cohort([INPUTS, INPUTS[:50]])
 
     def slope(model, name):
-        return model.value_and_grad({name: np.linspace(0.1, 0.5, 60).reshape(30, 2)}, cohort)[1][name]
+        return model.value_and_grad({name: np.linspace(0.1, 0.5, 60).reshape(30, 2)}, cohort)[1][
+            name
+        ]
 
     with ThreadPoolExecutor(8) as pool:
         together = list(pool.map(lambda name: slope(shared, name), names))
@@ -107,7 +122,9 @@ def test_a_result_too_large_is_refused_before_any_work(backend):
     with pytest.raises(MemoryError, match="Record fewer"):
         model.trajectories({"x_1_mean": np.zeros(10**6)}, np.ones(10**6))
     with pytest.raises(MemoryError, match="fewer parameter sets"):
-        model.log_likelihood({"x_1_mean": np.zeros((10**7, 1)), "x_2_mean": np.zeros(10**7)}, INPUTS)
+        model.log_likelihood(
+            {"x_1_mean": np.zeros((10**7, 1)), "x_2_mean": np.zeros(10**7)}, INPUTS
+        )
 
 
 def test_memory_stays_flat_over_many_calls():

@@ -13,21 +13,33 @@ DATA = np.random.default_rng(0).normal(size=(20, 2))
 
 
 def test_one_graph_built_in_three_ways_runs_identically():
-    upward = Network().add_nodes(n_nodes=2).add_nodes(value_children=([0, 1], [0.5, 2.0]), coupling_fn=(None, "tanh"))
+    upward = (
+        Network()
+        .add_nodes(n_nodes=2)
+        .add_nodes(value_children=([0, 1], [0.5, 2.0]), coupling_fn=(None, "tanh"))
+    )
     upward.add_nodes(volatility_children=np.int64(2))
-    by_edges = Network().add_nodes(n_nodes=4).add_edges(2, range(2), "value", [0.5, 2.0], (None, np.tanh))
+    by_edges = (
+        Network().add_nodes(n_nodes=4).add_edges(2, range(2), "value", [0.5, 2.0], (None, np.tanh))
+    )
     by_edges.add_edges([3], 2, "volatility")
     edited = Network().add_nodes(n_nodes=3).add_nodes(value_children=[0, 2])
     parts = utils.remove_node(edited.attributes, edited.edges, 3)
     parts = utils.add_edges(*parts, "value", 2, [0, 1], [0.5, 2], (None, "tanh"))
     edited.attributes, edited.edges = utils.add_parent(*parts, 2, "volatility", 0.0)
-    first, *others = (network.input_data(DATA).to_pandas() for network in (upward, by_edges, edited))
+    first, *others = (
+        network.input_data(DATA).to_pandas() for network in (upward, by_edges, edited)
+    )
     for other in others:
         assert_allclose(other, first, rtol=1e-12)
 
 
 def test_removing_a_node_renumbers_the_rest_and_keeps_their_strengths():
-    network = Network().add_nodes(n_nodes=3).add_nodes(value_children=([0, 1, 2], [2, 3, 4]), coupling_fn=("sin", None, "tanh"))
+    network = (
+        Network()
+        .add_nodes(n_nodes=3)
+        .add_nodes(value_children=([0, 1, 2], [2, 3, 4]), coupling_fn=("sin", None, "tanh"))
+    )
     attributes, edges = utils.remove_node(network.attributes, network.edges, 1)
     assert edges[2][3:] == ((0, 1), None, ("sin", "tanh"))
     assert edges[1].value_parents == (2,)
@@ -37,7 +49,9 @@ def test_removing_a_node_renumbers_the_rest_and_keeps_their_strengths():
 
 
 def test_branches_stop_at_a_parent_with_an_unlisted_child():
-    edges = binary_network().add_nodes().add_nodes(value_children=3).add_edges(2, 4, "volatility").edges
+    edges = (
+        binary_network().add_nodes().add_nodes(value_children=3).add_edges(2, 4, "volatility").edges
+    )
     assert utils.list_branches([0], edges) == [0, 1]
     assert utils.list_branches([0, 3], edges) == [0, 1, 3, 4, 2]
 
@@ -85,7 +99,10 @@ def test_a_bad_node_is_refused_and_changes_nothing(arguments, message):
     [
         (Network(), "no nodes"),
         (Network().add_nodes(kind="binary-state"), r"add_nodes\(value_children=0\)"),
-        (Network().add_nodes(n_nodes=1001).add_nodes(volatility_children=range(1001)), "at most 1000"),
+        (
+            Network().add_nodes(n_nodes=1001).add_nodes(volatility_children=range(1001)),
+            "at most 1000",
+        ),
     ],
 )
 def test_a_network_that_cannot_run_says_what_to_do(network, message):

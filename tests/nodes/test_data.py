@@ -64,9 +64,16 @@ def test_time_steps_may_be_a_number_or_any_sequence():
 def test_masks_may_be_shared_by_column_or_by_tuple():
     network = Network().add_nodes(n_nodes=2).add_nodes(value_children=[0, 1])
     data, mask = np.asfortranarray(np.arange(8.0).reshape(4, 2)), np.array([1, 0, 1, 1])
-    first, *rest = (network.input_data(data, observed=form).to_pandas() for form in (mask, np.c_[mask, mask], (mask, mask == 1)))
+    first, *rest = (
+        network.input_data(data, observed=form).to_pandas()
+        for form in (mask, np.c_[mask, mask], (mask, mask == 1))
+    )
     assert all(first.equals(other) for other in rest)
-    assert network.input_data(data[:, ::-1], observed=mask, input_idxs=(1, 0)).to_pandas().equals(first)
+    assert (
+        network.input_data(data[:, ::-1], observed=mask, input_idxs=(1, 0))
+        .to_pandas()
+        .equals(first)
+    )
     with pytest.raises(ValueError, match=r"\(4, 2\) with a column per input"):
         network.input_data(data, observed=mask[:, None])
     with pytest.raises(ValueError, match=r"\(trials, 2\).*\(2, 4\)\. Transpose"):
@@ -85,7 +92,10 @@ def test_no_trials_and_one_trial_work(backend):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"input_data": [1, 2, 1]}, "must be 0 or 1, but row 1 holds 2. The values found are 1, 2. Recode"),
+        (
+            {"input_data": [1, 2, 1]},
+            "must be 0 or 1, but row 1 holds 2. The values found are 1, 2. Recode",
+        ),
         ({"input_data": [1, -1]}, "values found are -1, 1"),
         ({"input_data": [1, np.inf]}, "row 1 holds inf"),
         ({"input_data": [1, "left"]}, "row 1, holds 'left'"),
@@ -110,8 +120,14 @@ def test_responses_are_checked_and_missed_ones_are_not_scored():
     assert_array_equal(network.surprise(score, DATA[:, None], np.array([2.0])), whole)
     assert_array_equal(network.surprise(score, [None, *DATA[1:]], 2.0), [0, *whole[1:]])
     assert np.isfinite(network.surprise(score, 1 - DATA, 200.0)).all()
-    assert_allclose(network.surprise(response.binary_softmax, DATA), network.surprise(score, DATA, 1))
-    for arguments, message in [((DATA + 1, 2.0), "values found are 1, 2"), ((DATA[1:], 2.0), "12 trials"), ((DATA,), "inverse temperature")]:
+    assert_allclose(
+        network.surprise(response.binary_softmax, DATA), network.surprise(score, DATA, 1)
+    )
+    for arguments, message in [
+        ((DATA + 1, 2.0), "values found are 1, 2"),
+        ((DATA[1:], 2.0), "12 trials"),
+        ((DATA,), "inverse temperature"),
+    ]:
         with pytest.raises(ValueError, match=message):
             network.surprise(score, *arguments)
     with pytest.raises(ValueError, match="node 0 to be binary-state"):

@@ -16,11 +16,23 @@ def test_panels_run_from_the_top_node_down_to_the_strips():
     network.attributes[0]["name"] = "Win $1 or $_"
     data[5] = np.nan
     network.input_data(data)
-    axs = network.plot_trajectories(show_total_surprise=True, show_learning_rate=True, responses=data, true_probability=np.full(50, 0.8), block_edges=[25])
+    axs = network.plot_trajectories(
+        show_total_surprise=True,
+        show_learning_rate=True,
+        responses=data,
+        true_probability=np.full(50, 0.8),
+        block_edges=[25],
+    )
     axs[0].figure.canvas.draw()
-    assert [ax.get_title("left") for ax in axs[:3]] == ["Node 2: continuous", "Node 1: continuous", r"Win \$1 or \$_: binary input"]
+    assert [ax.get_title("left") for ax in axs[:3]] == [
+        "Node 2: continuous",
+        "Node 1: continuous",
+        r"Win \$1 or \$_: binary input",
+    ]
     assert [ax.get_ylabel().split()[0] for ax in axs[3:]] == ["Learning", "Surprise", "Total"]
-    assert_allclose(labelled(axs[1])["Prediction"].get_ydata(), network.node_trajectories[1]["expected_mean"])
+    assert_allclose(
+        labelled(axs[1])["Prediction"].get_ydata(), network.node_trajectories[1]["expected_mean"]
+    )
     assert labelled(axs[2])["Missed response"].get_xdata() == [5]
     assert "95% interval" in labelled(axs[0])
 

@@ -36,7 +36,11 @@ def test_a_chain_with_gaps_and_irregular_steps_is_the_kalman_filter(mean_field, 
 
 def shared_volatility(children, **options):
     network = Network(**options).add_nodes(n_nodes=2, precision=100.0)
-    return network.add_nodes(value_children=0).add_nodes(value_children=1).add_nodes(volatility_children=children)
+    return (
+        network.add_nodes(value_children=0)
+        .add_nodes(value_children=1)
+        .add_nodes(volatility_children=children)
+    )
 
 
 @pytest.mark.parametrize("scheme", ["robust", "unbounded"])
@@ -48,7 +52,9 @@ def test_the_volatility_posterior_is_close_to_quadrature(scheme, data):
     energy = -last[4]["expected_precision"] * x**2 / 2
     for child in (2, 3):
         variance = 1 + np.exp(x - 4)
-        energy -= (np.log(variance) + (1 / last[child]["precision"] + last[child]["mean"] ** 2) / variance) / 2
+        energy -= (
+            np.log(variance) + (1 / last[child]["precision"] + last[child]["mean"] ** 2) / variance
+        ) / 2
     weights = np.exp(energy - energy.max())
     mean = np.average(x, weights=weights)
     sd = np.sqrt(np.average((x - mean) ** 2, weights=weights))
@@ -70,15 +76,23 @@ def test_the_order_of_children_is_immaterial_and_no_coupling_is_no_edge(scheme):
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_a_pinned_volatility_parent_equals_a_higher_tonic_volatility(scheme):
-    pinned, raised = (chain(volatility_updates=scheme).add_nodes(volatility_children=1) for _ in range(2))
+    pinned, raised = (
+        chain(volatility_updates=scheme).add_nodes(volatility_children=1) for _ in range(2)
+    )
     pinned.add_nodes(volatility_children=1, mean=4.0, precision=1e10, tonic_volatility=-40.0)
     raised.attributes[1]["tonic_volatility"] = 0.0
-    means = [network.input_data([3.0, 2.0]).node_trajectories[2]["mean"] for network in (pinned, raised)]
+    means = [
+        network.input_data([3.0, 2.0]).node_trajectories[2]["mean"] for network in (pinned, raised)
+    ]
     assert_allclose(*means, rtol=1e-7)
 
 
 def test_a_curved_coupling_moves_towards_the_exact_mode():
-    network = Network().add_nodes(precision=10.0).add_nodes(value_children=0, coupling_fn="sin", tonic_drift=np.pi)
+    network = (
+        Network()
+        .add_nodes(precision=10.0)
+        .add_nodes(value_children=0, coupling_fn="sin", tonic_drift=np.pi)
+    )
     last = network.input_data([0.3]).last_attributes[1]
     x = np.linspace(2, 4, 20001)
     energy = -last["expected_precision"] * (x - np.pi) ** 2 - 10 * (0.3 - np.sin(x)) ** 2
@@ -127,7 +141,7 @@ def test_a_runaway_is_reported_with_node_trial_and_remedy(backend):
 def test_invalid_beliefs_are_reported_even_when_nothing_is_recorded():
     network = chain(volatility_updates="standard").add_nodes(volatility_children=1)
     with pytest.warns(DivergenceWarning, match="node 2 became invalid .* trial 2"):
-        network.input_data([0.0, 0.0, 50.0, 0.0], record_trajectories=False)
+        network.input_data([None, None, 50.0, 0.0], record_trajectories=False)
     assert network.divergence == (2, 2, "invalid")
 
 
@@ -135,12 +149,18 @@ def test_large_offsets_lose_no_accuracy():
     data = np.random.default_rng(2).normal(size=50) * 0.01
     near, far = chain(1e4), chain(1e4)
     far.attributes[1]["mean"] = 1e6
-    surprises = [network.input_data(values).to_pandas()["x_0_surprise"] for network, values in ((near, data), (far, data + 1e6))]
+    surprises = [
+        network.input_data(values).to_pandas()["x_0_surprise"]
+        for network, values in ((near, data), (far, data + 1e6))
+    ]
     assert_allclose(*surprises, atol=1e-5)
     assert np.isfinite(chain().input_data([1e20, -1e20]).to_pandas()["total_surprise"]).all()
 
 
 def test_single_precision_stays_close():
-    single, double = (binary_network(dtype=dtype).input_data(reversals(300)).node_trajectories[2]["mean"] for dtype in (np.float32, float))
+    single, double = (
+        binary_network(dtype=dtype).input_data(reversals(300)).node_trajectories[2]["mean"]
+        for dtype in (np.float32, float)
+    )
     assert single.dtype == np.float32
     assert_allclose(single, double, atol=1e-4)

@@ -28,9 +28,14 @@ fn main() {
     for level in Level::available() {
         for scheme in SCHEMES {
             let scan = likelihood(&network(scheme));
-            let (slopes, values) = (Runner::at_level(scan.differentiated(&[0, 1]), level), Runner::at_level(scan, level));
-            let [alone, sweep, gradient] = [(&values, &sets[..2]), (&values, &sets), (&slopes, &sets)]
-                .map(|(runner, sets)| time(data.len() * sets.len() / 2, || run(runner, sets, &data)));
+            let (slopes, values) = (
+                Runner::at_level(scan.differentiated(&[0, 1]), level),
+                Runner::at_level(scan, level),
+            );
+            let [alone, sweep, gradient] =
+                [(&values, &sets[..2]), (&values, &sets), (&slopes, &sets)].map(
+                    |(runner, sets)| time(data.len() * sets.len() / 2, || run(runner, sets, &data)),
+                );
             println!("{:20}{alone:8.1}{sweep:8.1}{gradient:8.1}", format!("{level:?} {scheme:?}"));
         }
     }
@@ -38,10 +43,20 @@ fn main() {
     println!("\nns per element");
     let points: Vec<_> = (1..=2048).map(|at| f64::from(at) / 100.0).collect();
     let mut values = points.clone();
-    let functions = [("exp", Real::exp as fn(Sym) -> Sym), ("ln", Real::ln), ("tanh", Real::tanh), ("omega", Real::wright_omega)];
+    let functions = [
+        ("exp", Real::exp as fn(Sym) -> Sym),
+        ("ln", Real::ln),
+        ("tanh", Real::tanh),
+        ("omega", Real::wright_omega),
+    ];
     for level in Level::available() {
         for (name, function) in functions {
-            let map = Map::at_level(&Program::record(Precision::Double, 1, |x| vec![function(x[0])]), 0, 0, level);
+            let map = Map::at_level(
+                &Program::record(Precision::Double, 1, |x| vec![function(x[0])]),
+                0,
+                0,
+                level,
+            );
             let nanoseconds = time(points.len(), || map.run(&[], &[&points], &mut [&mut values]));
             println!("{:20}{nanoseconds:8.2}", format!("{level:?} {name}"));
         }

@@ -21,7 +21,9 @@ fn a_recorded_program_gives_the_direct_result() {
     let (data, parameters) = (outcomes(200), [-3.0, -5.0]);
     for network in SCHEMES.map(network) {
         let scan = likelihood(&network);
-        let step = |state: Vec<f64>, &outcome| scan.step().eval(&[&parameters[..], &state, &[outcome]].concat());
+        let step = |state: Vec<f64>, &outcome| {
+            scan.step().eval(&[&parameters[..], &state, &[outcome]].concat())
+        };
         let state = data.iter().fold(scan.start().eval(&parameters), step);
         let recorded = scan.finish().eval(&[&parameters[..], &state].concat())[0];
         assert!((recorded - direct(&network, &parameters, &data)).abs() < 1e-11);
@@ -36,7 +38,10 @@ fn every_simd_level_matches_the_scalar_path_at_every_width() {
             let runner = Runner::at_level(likelihood(&network), level);
             let all = run(&runner, &sets, &data);
             for (set, value) in sets.chunks(2).zip(&all) {
-                assert!((value - direct(&network, set, &data)).abs() < 1e-11, "{level:?} at {set:?}");
+                assert!(
+                    (value - direct(&network, set, &data)).abs() < 1e-11,
+                    "{level:?} at {set:?}"
+                );
             }
             for count in [1, 2, 5, 9, 17] {
                 assert_eq!(run(&runner, &sets[..2 * count], &data), all[..count], "{level:?}");
@@ -58,7 +63,10 @@ fn gradients_match_finite_differences_on_every_simd_level() {
                         moved[moving] += shift;
                         direct(&network, &moved, &data)
                     };
-                    assert!((slope - (at(step) - at(-step)) / (2.0 * step)).abs() < 1e-6, "{level:?}");
+                    assert!(
+                        (slope - (at(step) - at(-step)) / (2.0 * step)).abs() < 1e-6,
+                        "{level:?}"
+                    );
                 }
             }
         }
