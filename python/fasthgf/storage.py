@@ -15,7 +15,11 @@ from numpy.typing import NDArray
 FORMAT_VERSION = 1
 
 #: The module of each class that can be saved. The class has `from_saved(description, arrays)`.
-KINDS = {"Network": "fasthgf.model.network", "DeepNetwork": "fasthgf.model.deep_network"}
+KINDS = {
+    "Network": "fasthgf.model.network",
+    "DeepNetwork": "fasthgf.model.deep_network",
+    "FusedPipeline": "fasthgf.model.fused",
+}
 
 FilePath = str | os.PathLike[str]
 Arrays = dict[str, NDArray[Any]]

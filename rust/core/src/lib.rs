@@ -8,6 +8,7 @@ pub mod error;
 pub mod exec;
 pub mod filter;
 pub mod fit;
+pub mod frozen;
 pub mod graph;
 pub mod num;
 pub mod plan;

@@ -1,5 +1,6 @@
 //! Deep networks: their architecture, the plans of their sweeps, and their optimisers.
 
+mod frozen;
 mod run;
 
 use std::sync::{Arc, OnceLock};
@@ -19,6 +20,7 @@ use crate::call::{parse, raise};
 use crate::program::PyProgram;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<frozen::FrozenKernel>()?;
     module.add("DEEP_FIELDS", Field::VARIANTS)?;
     module.add("DEEP_LINE", LINE)?;
     module.add_class::<PyArchitecture>()?;

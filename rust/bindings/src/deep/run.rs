@@ -46,7 +46,7 @@ pub struct GivenCall<'py> {
 #[pyclass(module = "fasthgf._core", frozen)]
 struct Owner(#[expect(dead_code, reason = "held to be dropped")] Box<dyn Any + Send + Sync>);
 
-fn to_array<'py, F: Number + Element>(
+pub fn to_array<'py, F: Number + Element>(
     py: Python<'py>,
     buffer: Buffer<F>,
     shape: impl IntoDimension,

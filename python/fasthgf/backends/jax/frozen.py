@@ -1,0 +1,87 @@
+"""Frozen parts on JAX: each is a function and its `vjp`."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from fasthgf._core import Program
+from fasthgf.backends.frozen.interface import Affine, Pulled, Windows
+from fasthgf.backends.jax.replay import evaluate
+from fasthgf.checks import Array
+
+# Accelerators would otherwise round float32 products to half as many digits.
+_einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
+
+
+def _pull(vjp: Callable[[Array], tuple[Array]], error: Array) -> Array:
+    return vjp(error)[0]
+
+
+def _pulled(function: Callable[..., Array]) -> Callable[..., Pulled]:
+    def with_pullback(x: Array, *settings: Any) -> Pulled:
+        y, vjp = jax.vjp(lambda x: function(x, *settings), x)
+        return y, jax.tree_util.Partial(_pull, vjp)
+
+    return with_pullback
+
+
+@_pulled
+def gelu(x: Array) -> Array:
+    return evaluate(Program.function(x.dtype.name, "gelu"), [x])[0]
+
+
+@_pulled
+def linear(x: Array, affine: Affine) -> Array:
+    return _einsum("...i,oi->...o", x, affine.weight.astype(x.dtype)) + affine.bias.astype(x.dtype)
+
+
+@_pulled
+def layer_norm(x: Array, affine: Affine, eps: float) -> Array:
+    centred = x - x.mean(-1, keepdims=True)
+    scale = lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + eps)
+    return centred * scale * affine.weight.astype(x.dtype) + affine.bias.astype(x.dtype)
+
+
+@_pulled
+def attention(x: Array, heads: int) -> Array:
+    batch, length, width = len(x), x.shape[1], x.shape[2] // 3
+    q, k, v = jnp.unstack(
+        x.reshape(batch, length, 3, heads, width // heads).transpose(2, 0, 3, 1, 4)
+    )
+    scores = _einsum("bhid,bhjd->bhij", q / math.sqrt(width // heads), k)
+    weights = jax.nn.softmax(jnp.where(jnp.tri(length, dtype=bool), scores, -np.inf))
+    return _einsum("bhij,bhjd->bhid", weights, v).swapaxes(1, 2).reshape(batch, length, width)
+
+
+def _taps(x: Array, windows: Windows) -> list[Array]:
+    """For each pixel of the filter, its value in every window. Channels come last."""
+    x = jnp.pad(x.transpose(0, 2, 3, 1), ((0, 0), *windows.padding, (0, 0)))
+    spans = np.subtract(windows.padded, windows.filter) + 1
+    return [
+        lax.slice(x, (0, *tap, 0), (len(x), *(spans + tap), x.shape[3]), (1, *windows.strides, 1))
+        for tap in np.ndindex(windows.filter)
+    ]
+
+
+@_pulled
+def patches(x: Array, windows: Windows) -> Array:
+    shape = len(x), math.prod(windows.counts), x.shape[1] * math.prod(windows.filter)
+    return jnp.stack(_taps(x, windows), -1).reshape(shape)
+
+
+@_pulled
+def pool(x: Array, windows: Windows, kind: str) -> Array:
+    pooled, *others = _taps(x, windows)
+    for tap in others:
+        pooled = (
+            pooled + tap
+            if kind == "avg"
+            else jnp.where((tap > pooled) | jnp.isnan(tap), tap, pooled)
+        )
+    return (pooled / (len(others) + 1) if kind == "avg" else pooled).transpose(0, 3, 1, 2)

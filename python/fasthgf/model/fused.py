@@ -1,0 +1,5 @@
+"""Runs and trains a tree of parts."""
+
+from fasthgf.model.pipeline.runner import FusedPipeline, step_report
+
+__all__ = ["FusedPipeline", "step_report"]
