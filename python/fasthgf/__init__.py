@@ -35,6 +35,7 @@ _MODULES = (
     "distributions",
     "math",
     "model",
+    "models",
     "optim",
     "planning",
     "plots",

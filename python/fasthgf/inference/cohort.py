@@ -1,6 +1,6 @@
 """The data of several participants."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from fasthgf.caching import Memo
 from fasthgf.checks import Array, namespace, numbers
 from fasthgf.fields import FLAG
+from fasthgf.model.regressors import joined
 from fasthgf.model.trials import mask_array, row_number
 
 _OPTIONAL = ("responses", "observed", "time_steps", "covariates", "resets")
@@ -35,6 +36,8 @@ class Cohort:
     time_steps: Array | None
     covariates: Array | None
     resets: Array | None
+    #: The user's table, and the row in it of each joined row.
+    _source: tuple[Any, Array] | None = None
 
     def __init__(
         self,
@@ -79,6 +82,53 @@ class Cohort:
         self.memo = Memo(4)
 
     @classmethod
+    def from_dataframe(
+        cls,
+        table: Any,
+        participant: Any = "id",
+        inputs: Any = "outcome",
+        responses: Any = None,
+        block: Any = None,
+        *,
+        trial: Any = None,
+        observed: Any = None,
+        time_steps: Any = None,
+        covariates: Any = None,
+        mapping: Mapping[Any, Mapping[Any, Any]] | None = None,
+    ) -> Self:
+        """Read a pandas or Polars table with a row per trial. Arguments name a column or list several.
+
+        Args:
+            table: Its rows may be interleaved across participants.
+            participant: Who did the trial. Participants come in order of first appearance.
+            inputs: What they saw. An empty cell is a missing input.
+            responses: What they did. An empty cell is a missed response.
+            block: Beliefs start afresh whenever this changes within a participant.
+            trial: Numbers or times that order a participant's rows; by default the table's order holds.
+            observed: As for `Cohort`.
+            time_steps: As for `Cohort`.
+            covariates: As for `Cohort`.
+            mapping: For columns with other codings, as in `{"choice": {"left": 0, "right": 1}}`.
+                Map a code to `None` if it stands for a missed trial.
+        """
+        from fasthgf.inference.long_table import read_study
+
+        keys = {"participant": participant, "block": block, "trial": trial}
+        data = {
+            "inputs": inputs,
+            "responses": responses,
+            "observed": observed,
+            "time_steps": time_steps,
+            "covariates": covariates,
+        }
+        study = read_study(table, keys, data, mapping)
+        self = cls.of_one(**study.data)
+        self.participants, self.lengths, self.memo = study.participants, study.lengths, Memo(4)
+        self.bounds = np.concatenate([[0], np.cumsum(self.lengths)]).astype(np.uintp)
+        self._source = copy(table), study.rows
+        return self
+
+    @classmethod
     def of_one(cls, inputs: Any, **data: Any) -> Self:
         """One series, without a copy. The keywords are those of the constructor."""
         self = cls.__new__(cls)
@@ -119,6 +169,13 @@ class Cohort:
             if (values := getattr(self, name)) is not None:
                 array = mask_array(values) if name == "observed" else numbers(name, values)
                 setattr(chosen, name, array[rows] if array.ndim else array)
+        if self._source and len(set(positions)) == len(positions):
+            table, places = self._source[0], self._source[1][rows]
+            kept = np.sort(places)
+            part = table.iloc[kept] if hasattr(table, "iloc") else table[kept]
+            chosen._source = part, np.searchsorted(kept, places)
+        else:
+            chosen._source = None
         return chosen
 
     def with_responses(self, responses: Any) -> Self:
@@ -130,7 +187,7 @@ class Cohort:
                 f"but has shape {array.shape}."
             )
         changed = self._copy()
-        changed.responses = array[self._filled()]
+        changed.responses = self.unpadded(array)
         return changed
 
     def rows_of(self, positions: Array) -> tuple[Array, Array]:
@@ -148,6 +205,26 @@ class Cohort:
             filled.reshape(filled.shape + (1,) * (values.ndim - 1)), spread, fill
         )
 
+    def unpadded(self, values: Array) -> Array:
+        """The reverse of `padded`."""
+        return values[self._filled()]
+
+    def table_with(self, columns: Mapping[str, Array]) -> Any:
+        """The user's table, or a new one, with these columns of a value per joined row."""
+        if self._source is None:
+            labels = np.fromiter(self.participants, object, len(self))
+            keys = {
+                "participant": np.repeat(labels, self.lengths),
+                "trial": self._filled().nonzero()[1],
+            }
+            if self.participants == [None]:
+                return joined(None, columns)
+            return joined(joined(None, keys).infer_objects(), columns)
+        table, rows = self._source
+        placed = np.full((len(columns), len(table)), np.nan)
+        placed[:, rows] = np.reshape(list(columns.values()), (-1, len(rows)))
+        return joined(table, dict(zip(columns, placed, strict=True)))
+
     def _filled(self) -> Array:
         return np.arange(self.lengths.max()) < self.lengths[:, None]
 
@@ -160,6 +237,8 @@ class Cohort:
         """Name one of the joined rows, for an error."""
         at = int(np.searchsorted(self.bounds, row, side="right")) - 1
         label, own = self.participants[at], row_number(row - int(self.bounds[at]))
+        if self._source:
+            return f"row {self._source[1][row]} of the table (participant {label!r})"
         return own if label is None else f"{own} of participant {label!r}"
 
     def _joined(self, name: str, given: Any) -> Array:

@@ -13,6 +13,7 @@ from fasthgf.inference.responses import Placed, Readouts, ResponseModel
 from fasthgf.model.layout import Layout
 from fasthgf.model.trials import per_trial, read_mask, read_trials
 
+_RECODING = "A missed response is NaN. Cohort.from_dataframe recodes columns with mapping=."
 FEEDBACKS = ("full", "chosen")
 #: Only to filter, to score the cohort's responses, to draw new ones, or to draw with no inputs yet.
 Purpose = Literal["filter", "score", "simulate", "interact"]
@@ -106,7 +107,10 @@ class Data:
         domains = [domain for one in readouts.placed for domain in one.term.support]
         for at, (domain, column) in enumerate(zip(domains, responses.T, strict=True)):
             argument = f"Column {at} of responses" if wanted > 1 else "responses"
-            domain.require(argument, column, self._where, column != column)
+            try:
+                domain.require(argument, column, self._where, column != column)
+            except ValueError as error:
+                raise ValueError(f"{error} {_RECODING}") from None
 
     def _as_chosen(
         self, readouts: Readouts, inputs: Array, observed: Any, responses: Array

@@ -259,6 +259,29 @@ class Model:
             start += len(place.slots)
         return paths
 
+    def regressors(
+        self,
+        params: Mapping[str, Any],
+        inputs: Any,
+        responses: Any = None,
+        observed: Any = None,
+        time_steps: Any = None,
+    ) -> Any:
+        """`Network.regressors` at these parameters, each one number or one per participant.
+
+        For a cohort that came from a table, the result is that table with the columns added.
+        `responses` matter only with `feedback="chosen"`.
+        """
+        cohort = cohort_of(inputs, responses, observed, time_steps, None)
+        problem = self.bind(params, cohort, "filter")
+        jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
+        if len(jobs) != len(cohort):
+            raise ValueError(
+                f"regressors takes one set of params per participant, but they have shape {shape}. "
+                "For a sweep, use trajectories."
+            )
+        return cohort.table_with(problem.regressors(jobs))
+
     def bind(self, names: Mapping[str, Any], cohort: Cohort, purpose: Purpose = "score") -> Problem:
         """Check the data, and prepare to vary the named parameters."""
         if not isinstance(names, Mapping):

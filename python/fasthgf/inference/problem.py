@@ -15,6 +15,7 @@ from fasthgf.inference.data import Data
 from fasthgf.inference.parameters import Parameters
 from fasthgf.inference.responses import Readout
 from fasthgf.model.network import Network
+from fasthgf.model.regressors import recorded_regressors
 from fasthgf.model.trials import Rows
 from fasthgf.priors import Prior
 from fasthgf.tracing import trace
@@ -114,6 +115,15 @@ class Problem:
         return Readout(
             _core.Program.selection(self.layout.dtype, len(self._parameters.values), slots)
         )
+
+    def regressors(self, jobs: Array) -> dict[str, Array]:
+        """Each regressor for the cohort's joined rows, given a job per participant."""
+        names, program = recorded_regressors(self.layout)
+        padded = _core.Program(
+            program.dtype, len(self._parameters.values), program.ops, program.outputs
+        )
+        _, emitted = self.run(self.scan(Readout(padded)), jobs)
+        return dict(zip(names, self.cohort.unpadded(emitted).T, strict=True))
 
     def unconstrained(self, scan: _core.Scan, priors: Mapping[str, Prior]) -> _core.Scan:
         """`scan`, with each of `names` computed from the unconstrained value of its prior."""

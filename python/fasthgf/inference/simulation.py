@@ -10,11 +10,11 @@ from fasthgf import _core, backends
 from fasthgf.checks import Array, is_traced, namespace, numbers, require_memory, warn, whole_number
 from fasthgf.inference.data import revealed_by_choice
 from fasthgf.inference.problem import Problem
-from fasthgf.inference.terms import if_number, inputs_read
+from fasthgf.inference.terms import if_number
 from fasthgf.model.filtering import DivergenceWarning
 from fasthgf.model.trials import read_trials
 from fasthgf.tracing import symbol
-from fasthgf.tracing.symbol import Scalar, Symbol
+from fasthgf.tracing.symbol import Scalar, Symbol, inputs_read
 
 #: Each job has rows of its own, for its random numbers. Blocks of this size stay in the cache.
 _BLOCK_CELLS = 1 << 19

@@ -14,6 +14,14 @@ from fasthgf.priors import LogNormal, Normal, Prior
 from fasthgf.tracing import symbol
 
 _OF_INPUTS = "inputs"
+_MATLAB_NAMES = {
+    "unitsq_sgm": "unit_square_sigmoid",
+    "unitsq_sgm_mu3": "unit_square_sigmoid_volatility",
+    "softmax_mu3": "softmax_volatility",
+    "condhalluc_obs": "conditioned_hallucination",
+    "condhalluc_obs2": "conditioned_hallucination_weighted",
+    "bayes_optimal_binary": None,
+}
 _WEIGHTS = ("surprise", "outcome_variance", "belief_variance", "volatility")
 _SHARP = {"inverse_temperature": LogNormal(log(48), 1)}
 _DEFAULT_PRIORS: dict[str | None, dict[str, Any]] = {
@@ -70,7 +78,7 @@ class Term:
 
     @cached_property
     def reads_previous(self) -> bool:
-        reads = self.untraced.reads if self.untraced else inputs_read(self.score)
+        reads = self.untraced.reads if self.untraced else symbol.inputs_read(self.score)
         return self.n_context - 1 in reads
 
 
@@ -90,10 +98,6 @@ class Part(Protocol):
         """The counts are the columns on offer."""
 
 
-def inputs_read(program: _core.Program) -> set[int]:
-    return {int(index) for name, _, index in program.ops if name == "input"}
-
-
 def choice_domain(options: int) -> Domain:
     description = f"a whole number from 0 to {options - 1}"
     return FLAG if options == 2 else Domain(0.0, options - 1.0, True, description)
@@ -104,6 +108,8 @@ class BuiltIn:
 
     def __init__(self, name: str | None) -> None:
         known = [known for known in _core.Response.names() if known != _OF_INPUTS]
+        if name in _MATLAB_NAMES:
+            raise ValueError(f"{name!r} is a Matlab name. Did you mean {_MATLAB_NAMES[name]!r}?")
         self.name = None if name is None else one_of("response", name, known)
         self.parameters: Sequence[Field] = list(map(Field.from_core, self._equations.parameters))
         self.covariates: Sequence[Field] | None = list(

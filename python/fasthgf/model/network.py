@@ -11,10 +11,11 @@ from fasthgf.model.editing import Editor, get_input_idxs
 from fasthgf.model.kinds import SHARED_FIELDS
 from fasthgf.model.layout import Layout, Settings
 from fasthgf.model.online import Online
+from fasthgf.model.regressors import joined, of_trajectories
 from fasthgf.model.snapshot import Snapshot
 from fasthgf.model.trials import read_trials
 from fasthgf.model.wiring import Wiring
-from fasthgf.typing import AdjacencyLists, Attributes, Divergence, Edges
+from fasthgf.typing import AdjacencyLists, Attributes, Divergence, Edges, recorded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -241,6 +242,14 @@ class Network(Online):
         Given `xis`, with the statistics on the last axis, it converts those instead.
         """
         return distributions.distribution_parameters(self, node_idx, xis)
+
+    def regressors(self, table: Any = None) -> Any:
+        """The last run's predictions, errors, precision weights, learning rates and surprise.
+
+        The result is a pandas table with a row per trial or, given a pandas or Polars `table` of
+        the same trials, that table with the columns added.
+        """
+        return joined(table, of_trajectories(self.wiring().layout, recorded(self)))
 
     def to_pandas(self) -> "pd.DataFrame":
         """The last run, with a row per trial and columns named `x_<node>_<field>`."""

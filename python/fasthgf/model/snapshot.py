@@ -35,7 +35,11 @@ class _Plan:
             holder[key] = list(slots) if field.is_vector else slots.start
             for slot in slots:
                 bounds[slot] = field.domain[:2] if layout.matters[slot] else None
-            if key in _UNUSED_BY_SENSORS and is_input(layout.edges[node]):
+            if (
+                key in _UNUSED_BY_SENSORS
+                and is_input(layout.edges[node])
+                and not layout.matters[slots.start]
+            ):
                 self.unused.append((node, key, slots.start, field.default[0]))
         #: Each vector's slots, and where they stand among those of all vectors.
         self.vectors: list[tuple[list[int], Any]] = []

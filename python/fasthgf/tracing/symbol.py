@@ -49,6 +49,11 @@ def inputs(n_inputs: int) -> list[Symbol]:
     return [Symbol("input", value=index) for index in range(n_inputs)]
 
 
+def inputs_read(program: Program) -> set[int]:
+    """The inputs on which some output depends."""
+    return {int(index) for name, _, index in program.ops if name == "input"}
+
+
 def every_value(program: Program, arguments: Sequence[Scalar]) -> list[Symbol]:
     """The result of each operation of `program`."""
     values: list[Symbol] = []

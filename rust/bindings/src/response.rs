@@ -1,7 +1,7 @@
 //! The built-in response models, and the distributions from which users make their own.
 
 use fasthgf_core::num::{Precision, Program, Sym};
-use fasthgf_core::response::{Distribution, Response};
+use fasthgf_core::response::{Distribution, Response, regressors};
 use fasthgf_core::rules::chance;
 use pyo3::prelude::*;
 use strum::VariantNames;
@@ -24,6 +24,13 @@ impl PyResponse {
     #[staticmethod]
     fn names() -> Vec<&'static str> {
         Response::VARIANTS.to_vec()
+    }
+
+    /// The node and the name of each regressor, and the program from the slots to their values.
+    #[staticmethod]
+    fn regressors(graph: &PyGraph) -> (Vec<(usize, &'static str)>, PyProgram) {
+        let (names, program) = regressors(&graph.network, graph.precision);
+        (names, PyProgram(program))
     }
 
     /// For a distribution whose parameters are the outputs of `parameters`: the program that scores

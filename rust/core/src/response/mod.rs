@@ -6,11 +6,13 @@
 mod distribution;
 mod models;
 mod reading;
+mod regressors;
 
 pub use self::distribution::Distribution;
 pub use self::models::Response;
 use self::models::Trial;
 use self::reading::Reading;
+pub use self::regressors::regressors;
 use crate::Result;
 use crate::num::{Precision, Program, Real, Sym, sum};
 use crate::rules::field::Domain;

@@ -87,6 +87,12 @@ pub fn value_error<T: Real>(beliefs: &Beliefs<T>, node: usize) -> T {
         .select(beliefs.get(node, MEAN) - beliefs.get(node, EXPECTED_MEAN), 0.0)
 }
 
+/// The variance that an input predicted for its observation: its noise and its parents' uncertainty.
+pub fn predictive_variance<T: Real>(beliefs: &Beliefs<T>, index: usize) -> T {
+    let node = Node { beliefs, index };
+    node.get(CONDITIONAL_PRECISION).recip() + node.parents_variance()
+}
+
 /// One continuous node among some beliefs.
 struct Node<'a, T> {
     beliefs: &'a Beliefs<'a, T>,
@@ -342,8 +348,7 @@ impl Rule for Continuous {
     }
 
     fn ln_predictive<T: Real>(&self, beliefs: &Beliefs<T>, index: usize) -> Option<T> {
-        let node = Node { beliefs, index };
-        let variance = node.get(CONDITIONAL_PRECISION).recip() + node.parents_variance();
+        let variance = predictive_variance(beliefs, index);
         Some(
             beliefs
                 .is_observed(index)

@@ -17,7 +17,7 @@ use crate::{Result, ensure};
 pub const NAME: &str = "ef-state";
 
 pub const XIS: &str = "xis";
-const NUS: &str = "nus";
+pub const NUS: &str = "nus";
 const STATISTICS: &str = "observation_ss";
 
 #[derive(Debug, Clone)]

@@ -112,7 +112,9 @@ impl<S: StepSize> Rule for Learner<S> {
         let term = if beliefs.structure.has_field(node, PREDICTIVE_VARIANCE) {
             ln_normal_density(value_error(beliefs, node), beliefs.get(node, PREDICTIVE_VARIANCE))
         } else {
-            ln_bernoulli(observed.select(beliefs.get(node, MEAN), 0.0), self.logit(beliefs, node)?)
+            let outcome = observed.select(beliefs.get(node, MEAN), 0.0);
+            let is_binary = outcome.square().equals(outcome);
+            is_binary.select(ln_bernoulli(outcome, self.logit(beliefs, node)?), f64::NAN)
         };
         Some(observed.select(term, 0.0))
     }
