@@ -48,6 +48,19 @@ def categorical_input(network, rng):
     return np.eye(2)[rng.integers(0, 2, TRIALS)]
 
 
+def clustering_input(network, rng):
+    node = network.n_nodes
+    network.add_nodes(kind="dp-state", batch_size=2).add_nodes("ef-state", 2, value_children=node)
+    return rng.normal(0, 5, (TRIALS, 1))
+
+
+def learners(network, rng):
+    kinds = "rescorla-wagner", "pearce-hall", "sutton-k1", "kalman"
+    for kind in kinds:
+        network.add_nodes(kind=kind)
+    return rng.integers(0, 2, (TRIALS, len(kinds)))
+
+
 #: Inputs that bring their own parents. Each takes part in one problem in turn.
 WHOLE_INPUTS = [None, ef_input, learning_ef_input, categorical_input]
 

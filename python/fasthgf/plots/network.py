@@ -14,7 +14,7 @@ from fasthgf.checks import one_of
 from fasthgf.plots.style import BLUE, INK, RED, kind_name, literal, node_label
 from fasthgf.typing import Filtered
 
-_EDGE_STYLES = {"value": (BLUE, "-"), "volatility": (RED, "--")}
+_EDGE_STYLES: dict[str, tuple[str, Any]] = {"value": (BLUE, "-"), "volatility": (RED, "--")}
 _MARKERS = {"continuous": "o", "binary": "s", "constant": "D", "categorical": "p", "ef": "h"}
 _INPUT_FILL = "#D9D9D9"
 
@@ -110,13 +110,13 @@ def _places(n_nodes: int, edges: list[_Edge]) -> np.ndarray:
     for node in TopologicalSorter(children).static_order():
         places[node, 1] = places[children[node], 1].max(initial=-1) + 1
     for level in np.unique(places[:, 1]):
-        nodes = np.flatnonzero(places[:, 1] == level)
+        nodes = np.flatnonzero(places[:, 1] == level).tolist()
         wanted = np.array([places[children[node], 0].mean() if level else 0.0 for node in nodes])
         order, steps = np.argsort(wanted, kind="stable"), np.arange(len(nodes))
         # Crowded nodes are pushed to the right and to the left; the mean keeps them centred.
         rightwards = np.maximum.accumulate(wanted[order] - steps)
         leftwards = np.minimum.accumulate((wanted[order] - steps)[::-1])[::-1]
-        places[nodes[order], 0] = (rightwards + leftwards) / 2 + steps
+        places[np.take(nodes, order), 0] = (rightwards + leftwards) / 2 + steps
     return places
 
 
@@ -154,7 +154,15 @@ def _draw_node(
     is_input = not (lists.value_children or lists.volatility_children)
     ax.add_line(_symbol(place, kind, is_input, diameter))
     if diameter > 10:
-        ax.text(*place, str(node), size=diameter / 2.8, ha="center", va="center_baseline", zorder=4)
+        ax.text(
+            place[0],
+            place[1],
+            str(node),
+            size=diameter / 2.8,
+            ha="center",
+            va="center_baseline",
+            zorder=4,
+        )
     if detailed:
         named = "name" in network.attributes[node]
         lines = [f"{node_label(network, node):.24}"] * named + [kind + " input" * is_input]

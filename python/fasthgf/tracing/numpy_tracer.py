@@ -103,9 +103,9 @@ def _convert(value: Any, dtype: Any, **_: Any) -> Any:
 class Numbers(np.ndarray):
     """Stands in for an array."""
 
-    __array_ufunc__ = _apply_ufunc
-    __array_function__ = _apply_function
-    astype = _convert  # type: ignore[assignment]
+    __array_ufunc__: Any = _apply_ufunc
+    __array_function__: Any = _apply_function
+    astype: Any = _convert
 
     def __getitem__(self, index: Any) -> Any:
         if not isinstance(index, Number):

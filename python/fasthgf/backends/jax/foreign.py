@@ -60,7 +60,8 @@ def _staged(program: Program) -> tuple[list[tuple[int, Program]], Program]:
 
     All take the calls' results as further inputs.
     """
-    ops, calls = program.ops, []
+    ops = program.ops
+    calls: list[tuple[int, int]] = []
     for at, (name, arguments, _) in enumerate(ops):
         if name == "bit_add":
             x, code = sorted(arguments, key=lambda argument: ops[argument][0] == "constant")

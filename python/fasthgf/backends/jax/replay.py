@@ -99,7 +99,9 @@ def _select(compare: Callable[[Array, Array], Array]) -> Callable[..., Array]:
 def _on_bits(operation: Callable[..., Array]) -> Callable[..., Array]:
     def apply(*floats: Array) -> Array:
         dtype = floats[0].dtype
-        bits = [lax.bitcast_convert_type(x, f"uint{8 * dtype.itemsize}") for x in floats]
+        bits: list[Array] = [
+            lax.bitcast_convert_type(x, f"uint{8 * dtype.itemsize}") for x in floats
+        ]
         if len(bits) == 1:
             bits.append(np.array(np.finfo(dtype).nmant, bits[0].dtype))
         return lax.bitcast_convert_type(operation(*bits), dtype)

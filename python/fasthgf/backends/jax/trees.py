@@ -71,8 +71,8 @@ def scan(
     changing = _settle(advances, leaves, structure, row)
 
     def merged(own: list[Array], others: list[Array]) -> Tree:
-        return structure.unflatten(
-            (dict(enumerate(others)) | dict(zip(changing, own, strict=True))).values()
+        return jax.tree.unflatten(
+            structure, (dict(enumerate(others)) | dict(zip(changing, own, strict=True))).values()
         )
 
     def conforming(advance: Advance) -> Callable[[list[Array], Tree], tuple[list[Array], Tree]]:
