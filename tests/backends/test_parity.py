@@ -62,7 +62,7 @@ def learners(network, rng):
 
 
 #: Inputs that bring their own parents. Each takes part in one problem in turn.
-WHOLE_INPUTS = [None, ef_input, learning_ef_input, categorical_input]
+WHOLE_INPUTS = [learners, ef_input, learning_ef_input, categorical_input, clustering_input, None]
 
 
 def random_problem(seed):
@@ -93,7 +93,7 @@ def random_problem(seed):
         add_hidden(**{f"{coupling}_children": some(continuous)})
     if rng.random() < 0.5:
         network.add_nodes(kind="constant-state", mean=0.1, value_children=some(inputs))
-    if make := WHOLE_INPUTS[(seed + seed // 4) % len(WHOLE_INPUTS)]:
+    if make := WHOLE_INPUTS[(seed + seed // 12) % len(WHOLE_INPUTS)]:
         data = np.hstack([data, make(network, rng)])
     observed = rng.random(data.shape) < 0.8
     time_steps = rng.choice([0, 0.5, 1, 2], TRIALS)
@@ -105,7 +105,7 @@ def on(backend, network):
     return network
 
 
-@pytest.mark.parametrize("seed", range(PROBLEMS))
+@pytest.mark.parametrize("seed", range(2 + PROBLEMS))
 def test_values_agree(seed):
     network, data, time_steps = random_problem(seed)
     with enable_x64(False):
@@ -116,7 +116,7 @@ def test_values_agree(seed):
     jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-10, atol=1e-10), ours, rust)
 
 
-@pytest.mark.parametrize("seed", range(4, 4 + PROBLEMS))
+@pytest.mark.parametrize("seed", range(5, 5 + PROBLEMS))
 def test_gradients_agree(seed):
     """Rust carries derivatives forward; a derivative in the data makes JAX use reverse mode."""
     network, data, time_steps = random_problem(seed)
@@ -125,14 +125,14 @@ def test_gradients_agree(seed):
         name for name in Model(network).parameter_names if "coupling" in name or "tonic" in name
     ]
     params = {name: rng.uniform(-0.8, -0.3) for name in rng.choice(names, 3, replace=False)}
-    value, slopes = Model(on("rust", network)).value_and_grad(params, data, time_steps=time_steps)
+    value, slopes = Model(on("auto", network)).value_and_grad(params, data, time_steps=time_steps)
 
     def log_likelihood(params, data):
         return Model(on("jax", network)).log_likelihood(params, data, time_steps=time_steps)
 
     with enable_x64(True):
         ours, gradients = jax.jit(
-            jax.value_and_grad(log_likelihood, (0, 1) if seed % 4 == 3 else (0,))
+            jax.value_and_grad(log_likelihood, (0, 1) if seed % 3 == 2 else (0,))
         )(params, data)
     assert float(ours) == pytest.approx(value, rel=1e-10)
     if np.isfinite(value):
@@ -144,6 +144,8 @@ def test_gradients_agree(seed):
 def test_step_by_step_equals_a_run(seed):
     network, data, time_steps = random_problem(seed)
     attributes, edges, sequence = network.get_network()
+    # An empty slot is enough to make the steps run one by one.
+    sequence = sequence._replace(post_update_steps=())
     inputs = network.input_idxs
     widths = [np.size(attributes[node]["mean"]) for node in inputs]
     for row, time_step in zip(data, time_steps, strict=True):

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from fasthgf import backends
-from fasthgf.checks import is_traced, numbers
+from fasthgf.checks import Array, is_traced, numbers
 from fasthgf.fields import NOT_NEGATIVE
-from fasthgf.model import steps
+from fasthgf.model import filtering, steps
 from fasthgf.model.layout import Settings
 from fasthgf.model.snapshot import Snapshot
 from fasthgf.model.steps import BuiltInStep, Inputs
-from fasthgf.model.trials import chosen_inputs
+from fasthgf.model.trials import chosen_inputs, read_trials
 from fasthgf.model.wiring import Wiring
 from fasthgf.typing import Attributes, Edges, UpdateSequence
 
@@ -37,19 +39,39 @@ class Propagation:
         chosen_inputs(wiring.layout, self.input_idxs)
         time_step = numbers("time_step", inputs[2]).reshape(-1)
         NOT_NEGATIVE.require("time_step", time_step, lambda _: "this trial")
-        if is_traced(attributes, inputs):
+        start = Snapshot(wiring.layout, attributes, check=False)
+        if start.traced or is_traced(start.own, inputs):
             attributes = self._trial(attributes, inputs)
             return attributes, attributes
-        Snapshot(wiring.layout, attributes, check=False)
         built_in = all(isinstance(step, BuiltInStep) for step in functions)
         if wiring.needs_jax or not built_in or self.observations == "generative":
             backends.load("jax")
             from fasthgf.backends.jax import trees
 
             attributes = trees.call(_compiled(), self, attributes, tuple(inputs))
+        elif self.observations == "external" and self._is_usual(wiring):
+            attributes = self._whole_trial(start, inputs)
         else:
             attributes = self._trial(attributes, inputs)
         return attributes, attributes
+
+    def _is_usual(self, wiring: Wiring) -> bool:
+        return self.update_sequence == steps.derive(wiring.layout)
+
+    def _whole_trial(self, start: Snapshot, inputs: Inputs) -> Attributes:
+        """The usual steps are one compiled kernel."""
+        values, observed, time_step, _ = inputs
+        steps.require_entry_per_input(self.input_idxs, values, observed)
+        trials = read_trials(
+            start.layout,
+            _row("values", values),
+            np.ravel(time_step),
+            _row("observed", observed),
+            input_idxs=self.input_idxs,
+            argument="values",
+            where=lambda _: "this trial",
+        )
+        return filtering.run(start, trials, "rust", record=False).last_attributes
 
     def _wiring(self) -> Wiring:
         functions = steps.functions_in(self.update_sequence)
@@ -65,6 +87,12 @@ class Propagation:
             inputs,
             self.observations,
         )
+
+
+def _row(argument: str, entries: Any) -> Array:
+    if isinstance(entries, np.ndarray):
+        return entries.reshape(1, -1)
+    return np.concatenate([numbers(argument, entry).ravel() for entry in entries])[None]
 
 
 @cache

@@ -182,10 +182,7 @@ def _draw(wiring: Wiring, attributes: Attributes, key: Any) -> dict[int, list[Ar
     return {node: [next(values) for _ in layout.kinds[node].support] for node in layout.inputs}
 
 
-def _observe(
-    wiring: Wiring, input_idxs: Sequence[int], attributes: Attributes, values: Any, observed: Any
-) -> Attributes:
-    layout = wiring.layout
+def require_entry_per_input(input_idxs: Sequence[int], values: Any, observed: Any) -> None:
     for name, entries in ("values", values), ("observed", observed):
         if (
             not hasattr(entries, "__len__")
@@ -196,6 +193,13 @@ def _observe(
                 f"The {name} of a trial must have an entry for each of the inputs "
                 f"{tuple(input_idxs)}, but are {entries!r:.80}."
             )
+
+
+def _observe(
+    wiring: Wiring, input_idxs: Sequence[int], attributes: Attributes, values: Any, observed: Any
+) -> Attributes:
+    layout = wiring.layout
+    require_entry_per_input(input_idxs, values, observed)
     given = dict(zip(input_idxs, zip(values, observed, strict=True), strict=True))
     for node in layout.inputs:
         support = layout.kinds[node].support

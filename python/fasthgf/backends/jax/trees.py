@@ -30,7 +30,7 @@ def passable(tree: Tree) -> Tree:
 
 
 def is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return isinstance(leaf, jax.Array) and not isinstance(leaf.dtype, np.dtype)
 
 
 def call(function: Callable[..., Tree], static: Any, *arguments: Tree) -> Tree:
