@@ -1,6 +1,4 @@
-"""Draws docs/figures/learning-rates.png: an HGF-driven learning rate beside two fixed ones."""
-
-from pathlib import Path
+"""Draws learning-rates.png: an HGF-driven learning rate beside two fixed ones."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -36,7 +34,7 @@ def main() -> None:
     rates.set(ylabel="Learning rate", xlabel="Trial", ylim=(0, None))
     for ax in beliefs, rates:
         style.finish(ax)
-    plt.savefig(Path(__file__).parents[1] / "docs" / "figures" / "learning-rates.png", dpi=90)
+    plt.savefig("learning-rates.png", dpi=90)
 
 
 if __name__ == "__main__":

@@ -70,6 +70,7 @@ class Timeline:
         array = numbers(argument, values)
         if array.shape not in (self.times.shape, (len(self.times), 1)):
             raise ValueError(
-                f"{argument} must have a value for each of {len(self.times)} trials, but has shape {array.shape}."
+                f"{argument} must have a value for each of {len(self.times)} trials, "
+                f"but has shape {array.shape}."
             )
         return array.reshape(-1)

@@ -8,7 +8,7 @@ from fasthgf._core import proposal_programs
 from fasthgf.backends.jax.replay import evaluate, precision
 from fasthgf.checks import Array
 
-#: XLA finds the largest of some float32 values much faster, so a few more are first chosen that way.
+#: XLA ranks float32 values much faster, so a few more than needed are first chosen that way.
 _MARGIN = 48
 
 #: Means and sigmas.
