@@ -86,15 +86,16 @@ pub(super) fn polynomial<T: Real, const N: usize>(x: T, coefficients: [f64; N]) 
     for index in 0..N {
         terms[index] = coefficients[index].into();
     }
-    let mut power = x;
-    for gap in [1, 2] {
-        for low in (0..N.saturating_sub(gap)).step_by(2 * gap) {
-            terms[low] = terms[low + gap].mul_add(power, terms[low]);
-        }
-        power = power.square();
+    // Plain ranges, which the compiler unrolls.
+    let (square, fourth) = (x.square(), x.square().square());
+    for pair in 0..N / 2 {
+        terms[2 * pair] = terms[2 * pair + 1].mul_add(x, terms[2 * pair]);
     }
-    for low in (0..N.saturating_sub(4)).step_by(4).rev() {
-        terms[low] = terms[low + 4].mul_add(power, terms[low]);
+    for quad in 0..(N + 1) / 4 {
+        terms[4 * quad] = terms[4 * quad + 2].mul_add(square, terms[4 * quad]);
+    }
+    for quad in (0..(N - 1) / 4).rev() {
+        terms[4 * quad] = terms[4 * quad + 4].mul_add(fourth, terms[4 * quad]);
     }
     terms[0]
 }

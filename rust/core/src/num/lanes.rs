@@ -103,7 +103,11 @@ macro_rules! each_lane {
         match $op {
             $($variant => {
                 let $op = $variant;
-                Self(from_fn(|$lane| $value))
+                let mut lanes = [F::default(); N];
+                for ($lane, result) in lanes.iter_mut().enumerate() {
+                    *result = $value;
+                }
+                Self(lanes)
             })+
             $(_ => $rest,)?
         }
@@ -111,10 +115,14 @@ macro_rules! each_lane {
 }
 
 impl<F: Float, const N: usize> Lanes<F, N> {
-    /// Out of line, as expansions call one another.
+    /// A loop with the whole expansion in its body vectorises; a chain of array operations does
+    /// not. Out of line, as expansions call `unary`.
     #[inline(never)]
     fn expanded(self, op: Unary) -> Self {
-        elementary::expand(op, self)
+        use Unary::{Cos, Exp, Ln, Ln1p, LnPositive, Sin, Tanh, WrightOmega};
+        each_lane!(op in Exp | Ln | LnPositive | Ln1p | Tanh | Sin | Cos | WrightOmega,
+            lane => elementary::expand(op, Lanes([self.0[lane]])).0[0],
+            else unreachable!("{op:?} is a primitive"))
     }
 }
 
