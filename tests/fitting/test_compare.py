@@ -47,7 +47,7 @@ def test_fits_are_matched_by_label():
     assert_array_equal(result.log_evidence, -0.5 * np.column_stack([one.bic, other.bic]))
     singly = compare({"one": list(one), "other": list(other)}, criterion="bic")
     assert_array_equal(singly.alpha, result.alpha)
-    with pytest.raises(ValueError, match="same participants.*differs in 'p0'"):
+    with pytest.raises(ValueError, match=r"same participants.*differs in 'p0'"):
         compare({"one": one, "other": other[1:]})
 
 

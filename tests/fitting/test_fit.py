@@ -185,6 +185,15 @@ def test_results_index_print_and_pickle():
         fits["p9"]
 
 
+def test_regressors_are_those_of_the_model_as_it_was_fitted():
+    model, cohort = hgf(), choices(3)
+    fits = model.fit(cohort)
+    wanted = model.regressors(fits.params, cohort)
+    model.network.attributes[1]["mean"] = 3.0
+    assert fits.regressors().equals(wanted)
+    assert_array_equal(fits[1].regressors()["x_1_posterior"], wanted["x_1_posterior"][160:319])
+
+
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

@@ -82,6 +82,7 @@ def test_figures_show_the_results(rivals):
     comparison = compare(rivals.fits["hgf"])
     assert_allclose([bar.get_width() for bar in comparison.plot()[0].patches], comparison.frequency)
     assert_allclose(np.diag(fits.plot_correlations().images[0].get_array()), 1)
+    assert np.isfinite(fits.plot_regressors().images[0].get_array().data).all()
     observed = fits[0].plot_responses(simulations=5, window=1)[0].lines[1]
     assert_allclose(observed.get_ydata(), fits[0].cohort.responses, atol=1e-12)
     for number in plt.get_fignums():

@@ -20,7 +20,7 @@ CRITERIA = {"log_evidence": 1.0, "aic": -0.5, "bic": -0.5}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Summarised):
-    """Arrays have an entry per model, in the order of `models`, or a row of them per participant."""
+    """Arrays follow the order of `models`; some have a row per participant."""
 
     models: list[Any]
     participants: list[Any]
@@ -98,8 +98,8 @@ def compare(
             models[at] for at in np.flatnonzero(~np.isfinite(evidence[~usable]).all(axis=0))
         ]
         raise ValueError(
-            f"The {criterion} of {listed(culprits)} is not finite for participants {listed(dropped)}. "
-            "See the fits' .failure and refit, or leave some out with drop_failed=True."
+            f"The {criterion} of {listed(culprits)} is not finite for participants "
+            f"{listed(dropped)}. See the fits' .failure and refit, or give drop_failed=True."
         )
     evidence, counts = evidence[usable], np.broadcast_to(counts, len(models))
     alpha, attribution, risk = _random_effects(evidence, counts)

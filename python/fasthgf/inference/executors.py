@@ -31,7 +31,7 @@ def shares(count: int, fewest: int) -> list[slice]:
 def completed(
     executor: Executor, work: Callable[..., Answer], tasks: Sequence[tuple[Any, ...]], label: str
 ) -> Iterator[tuple[int, Answer]]:
-    """Each task's position and `work(*task)`, as they finish. An error or Ctrl-C cancels the rest."""
+    """Each task's position and `work(*task)`, as they finish. An error cancels the rest."""
     if not isinstance(executor, Executor):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor, but is a {type(executor).__name__}. "

@@ -19,7 +19,7 @@ _REPORTED = (*_SCORES, "n_trials", "n_scored", "n_missed", "converged", "failure
 
 
 class Source(NamedTuple):
-    """The `Model` as it was when fitted, the data, and the parameters that all participants share."""
+    """The `Model` as it was when fitted, the data, and the shared parameters."""
 
     model: Any
     cohort: Cohort
@@ -49,7 +49,7 @@ class _Fitted(Estimates):
 
     @property
     def converged(self) -> Any:
-        """Whether the gradient vanishes, the Hessian is positive definite and beliefs stay sound."""
+        """Whether the search found a true maximum, at which no belief diverges."""
         converged = np.equal(self.failure, np.array(None))
         return converged if converged.ndim else bool(converged)
 

@@ -28,7 +28,7 @@ _FAILURES = {
         "the best point borders on parameters whose beliefs are invalid; "
         "try volatility_updates='robust' or lower priors on volatility"
     ),
-    "invalid": "the log-likelihood is not finite at any start; check the data's scale and the priors",
+    "invalid": "the log-likelihood is not finite at any start; check the data and the priors",
     "empty": "no trial is scored",
 }
 

@@ -45,7 +45,7 @@ class ParameterRecovery(Summarised):
     @cached_property
     def correlation(self) -> dict[str, float]:
         """Pearson's r between true and recovered values; NaN if either is constant."""
-        return self.statistics()["correlation"].to_dict()
+        return dict(zip(self.truth, self.statistics()["correlation"], strict=True))
 
     def statistics(self, level: float = 0.95) -> "pd.DataFrame":
         """A row per parameter. `coverage` is the share of the intervals that hold the truth."""
@@ -67,7 +67,7 @@ class ParameterRecovery(Summarised):
         """`fits.to_pandas()`, with a column `<parameter>_true` before each estimate."""
         table = self.fits.to_pandas()
         for name, values in self.truth.items():
-            table.insert(table.columns.get_loc(name), f"{name}_true", values)
+            table.insert(list(table).index(name), f"{name}_true", values)
         return table
 
     def plot(self, **options: Any) -> Any:
@@ -148,7 +148,7 @@ def recover_parameters(
         inputs: One design for all, or a `Cohort` whose designs the participants take in turn.
         params: For any free parameter, a prior to draw from, a value, or a value per participant.
             The rest are drawn from the model's priors. Fits stand for their estimates.
-        participants: How many to simulate: by default as many as `params` or the cohort has, or 100.
+        participants: How many: by default as many as `params` or the cohort has, or else 100.
         seed: Fixes the parameters and the responses.
         observed, time_steps, covariates, starts, executor: As for `Model.fit`.
     """

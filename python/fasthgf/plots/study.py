@@ -6,7 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from scipy.ndimage import uniform_filter1d
 
 from fasthgf.checks import Array, one_of
@@ -190,15 +190,16 @@ def _grid(count: int, height: float, figsize: Size, axs: Any, sharey: bool = Fal
 
 def _scale(ax: Axes, axes: str, prior: Prior) -> None:
     """Positive parameters get logarithmic axes, labelled with plain numbers."""
-    for axis in axes if isinstance(prior, LogNormal) else "":
-        ax.set(**{f"{axis}scale": "log"})
-        getattr(ax, f"{axis}axis").set_major_formatter("{x:g}")
-        getattr(ax, f"{axis}axis").set_minor_formatter(_PlainMinor(minor_thresholds=(1, 0.4)))
-
-
-class _PlainMinor(LogFormatter):
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return super().__call__(x, pos) and f"{x:g}"
+    if not isinstance(prior, LogNormal):
+        return
+    ax.set(**{f"{name}scale": "log" for name in axes})
+    ends = [end for name in axes for end in getattr(ax, f"get_{name}lim")()]
+    decades = np.log10(max(ends)) - np.log10(min(ends))
+    subs = (1,) if decades > 3 else (1, 3) if decades > 2 else (1, 2, 5)
+    for axis in (getattr(ax, f"{name}axis") for name in axes):
+        axis.set_major_locator(LogLocator(subs=subs) if decades > 1 else MaxNLocator(4))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_locator(NullLocator())
 
 
 def _matrix(
@@ -214,7 +215,7 @@ def _matrix(
     if ax is None:
         cells = max(2.5, min(len(names) * (0.55 if written else 0.25), 14))
         side = cells + 0.6 + 0.06 * min(max(map(len, labels)), 40)
-        _, ax = plt.subplots(figsize=figsize or (side + 1.2, side), layout="constrained")
+        _, ax = plt.subplots(figsize=figsize or (side + 1.6, side), layout="compressed")
     image = ax.imshow(values, cmap=colours, vmin=lowest, vmax=1)
     ax.figure.colorbar(image, ax=ax, label=label, shrink=0.8)
     ax.set_xticks(range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor")
