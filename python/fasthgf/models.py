@@ -123,10 +123,14 @@ def bandit_hgf(
     n_arms: int,
     response: Any = "softmax",
     *,
-    volatility_updates: str = "standard",
+    volatility_updates: str = "robust",
     **options: Unpack[Options],
 ) -> Model:
-    """`hgf_binary_mab`: only the chosen arm is observed, and `omega` serves all arms."""
+    """`hgf_binary_mab`: only the chosen arm is observed, and `omega` serves all arms.
+
+    The toolbox's updates are "standard", under which an arm's return after a long absence often
+    makes the beliefs invalid.
+    """
     count = whole_number("n_arms", n_arms, 2)
     network = _network(volatility_updates).add_nodes(kind="binary-state", n_nodes=count)
     for arm in range(count):

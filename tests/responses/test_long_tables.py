@@ -124,6 +124,11 @@ def test_what_is_ambiguous_is_refused_with_its_cause(read, text, options, messag
         )
 
 
+def test_spaces_in_the_header_and_forms_of_an_accent_do_not_matter(read):
+    table = read("who , won, key|Jos\u00e9,1,0|Jose\u0301,0,1")
+    assert Cohort.from_dataframe(table, **COLUMNS).participants == ["Jos\u00e9"]
+
+
 @pytest.mark.parametrize("resets", [[1, 1, 2], [1, np.nan, 0], [[1, 0]] * 3, [1, 0]])
 def test_resets_must_be_a_flag_per_trial(resets):
     with pytest.raises(ValueError, match="resets"):

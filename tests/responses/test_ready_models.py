@@ -84,6 +84,13 @@ def test_a_bandit_takes_rewards_and_choices_as_labs_keep_them():
     assert ready_value == pytest.approx(masked)
 
 
+def test_the_default_bandit_survives_arms_that_are_long_left_alone():
+    chances = np.where(np.arange(300)[:, None] // 50 % 2, [0.2, 0.5, 0.8], [0.8, 0.5, 0.2])
+    payoffs = np.random.default_rng(0).random((300, 3)) < chances
+    drawn = models.bandit_hgf(3).simulate({"inverse_temperature": [4.0] * 200}, payoffs, seed=0)
+    assert np.isfinite(drawn).all()
+
+
 def test_priors_are_added_and_parameters_fixed():
     fixed = {"x_2_tonic_volatility": -5, "inverse_temperature": 3, "x_2_volatility_coupling_1": 0.5}
     model = models.binary_hgf(priors={"x_1_precision": LogNormal(0, 1)}, fixed=fixed)

@@ -160,3 +160,28 @@ def test_what_cannot_be_simulated_is_refused():
         chosen.simulate({}, payoffs())
     with pytest.warns(DivergenceWarning, match="60 simulated responses are NaN"):
         Model(binary_network(), "beta").simulate({"concentration": -1.0}, U)
+
+
+def test_many_sets_draw_as_they_would_in_smaller_sweeps():
+    model = Model(binary_network(), "unit_square_sigmoid")
+    cohort, sharpness = Cohort([U, U[:9], U[:0]]), np.linspace(0, 5, 6000).reshape(-1, 3)
+    random = np.random.default_rng(0)
+    parts = [
+        model.simulate({"inverse_temperature": part}, cohort, random)
+        for part in np.split(sharpness, 8)
+    ]
+    whole = model.simulate({"inverse_temperature": sharpness}, cohort, seed=0)
+    np.testing.assert_array_equal(whole, np.concatenate(parts))
+
+
+def test_parameters_and_inputs_may_be_tracers():
+    jax = pytest.importorskip("jax")
+    from fasthgf import jax_scopes
+
+    model = Model(arms(), "gaussian")
+
+    def ratings(variance, inputs):
+        return model.simulate({"noise_variance": variance}, inputs, seed=0)
+
+    with jax_scopes.enable_x64():
+        np.testing.assert_allclose(jax.jit(ratings)(0.1, payoffs()), ratings(0.1, payoffs()))

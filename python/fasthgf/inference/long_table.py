@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -88,11 +89,13 @@ def _listed(names: Any) -> list[Any]:
 
 
 def _cells(table: Any, argument: str, name: Any) -> Array:
-    columns = list(table.columns)
     if not isinstance(name, str | int):
         raise TypeError(
             f"{argument} must name columns of the table, but holds a {type(name).__name__}."
         )
+    columns = list(table.columns)
+    if name not in columns:
+        name = next((column for column in columns if _plain(column) == _plain(name)), name)
     if columns.count(name) > 1:
         raise ValueError(f"The table has several columns named {name!r}. Rename all but one.")
     if name in columns:
@@ -107,13 +110,14 @@ def _cells(table: Any, argument: str, name: Any) -> Array:
     return column.to_numpy()
 
 
+def _plain(value: Any) -> Any:
+    """Text without the spaces around it, and with its accents in one form."""
+    return normalize("NFC", value.strip()) if isinstance(value, str) else value
+
+
 def _distinct(name: Any, cells: Array) -> _Column:
-    """Text counts without the spaces around it."""
     codes, values = pd.factorize(cells)
-    plain = [
-        value.strip() if isinstance(value, str) else value for value in pd.Index(values).tolist()
-    ]
-    return _Column(name, plain, codes)
+    return _Column(name, [_plain(value) for value in pd.Index(values).tolist()], codes)
 
 
 def _labels(name: Any, cells: Array) -> _Column:
@@ -149,7 +153,10 @@ def _codings(mapping: Any, names: list[Any]) -> Mapping[Any, Mapping[Any, Any]]:
         if name not in names:
             hint = suggestion(name, [str(known) for known in names])
             raise ValueError(f"mapping names {name!r}, which is not a column that is read. {hint}")
-    return mapping
+    return {
+        name: {_plain(key): code for key, code in coding.items()}
+        for name, coding in mapping.items()
+    }
 
 
 def _number(value: Any) -> float | None:

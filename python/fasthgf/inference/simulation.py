@@ -1,7 +1,7 @@
 """Draws responses from a model, with each choice free to shape the trials that follow."""
 
-from collections.abc import Callable
-from math import nan
+from collections.abc import Callable, Iterator
+from math import nan, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from fasthgf.tracing import symbol
 from fasthgf.tracing.symbol import Scalar, Symbol, inputs_read
 
 #: Each job has rows of its own, for its random numbers. Blocks of this size stay in the cache.
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS = 1 << 18
 
 
 class Session(NamedTuple):
@@ -35,32 +35,52 @@ def generator(seed: Any) -> np.random.Generator:
 
 def simulate(problem: Problem, jobs: Array, feedback: str, seed: Any) -> Array:
     """(jobs, longest series, columns). Job `j` reads series `j` modulo their number."""
-    loop, random = _Loop(problem, feedback == "chosen"), generator(seed)
-    table, lengths = loop.table(), problem.cohort.lengths
-    longest, width = int(lengths.max()), loop.scan.n_emitted
-    require_memory(8 * len(jobs) * longest * width, "Simulate fewer parameter sets at a time.")
-    size = max(64, _BLOCK_CELLS // (longest * (table.shape[1] + loop.n_uniforms) + 1))
-    parts, lost = [np.empty((0, longest, loop.n_drawn), problem.layout.dtype)], 0
-    for first in range(0, len(jobs), size):
-        series = np.arange(first, min(first + size, len(jobs))) % len(lengths)
-        rows, bounds = problem.cohort.rows_of(series)
-        uniforms = 1 - random.random((len(rows), loop.n_uniforms), problem.layout.dtype)
-        own = namespace(table).concatenate([table[rows], uniforms], axis=1)
-        drawn = problem.run(loop.scan, jobs[first : first + size], backends.Table(own, bounds))[1]
-        padding = ((0, 0), (0, longest - drawn.shape[1]), (0, 0))
-        parts.append(
-            namespace(drawn).pad(drawn, padding, constant_values=nan) if padding[1][1] else drawn
-        )
-    drawn = _without_missing_inputs(problem, namespace(parts).concatenate(parts))
-    if len(jobs) == 1 and not is_traced(drawn):
-        lost = int((np.isnan(drawn[0]).all(axis=1) & problem.scored).sum())
-    if lost:
+    loop, longest = _Loop(problem, feedback == "chosen"), int(problem.cohort.lengths.max())
+    shape = len(jobs), longest, loop.n_drawn
+    require_memory(8 * prod(shape), "Simulate fewer parameter sets at a time.")
+    blocks = _blocks(problem, loop, jobs, generator(seed))
+    runs = ((own, problem.run(loop.scan, jobs[own], table)[1]) for own, table in blocks)
+    if is_traced(jobs, problem.table.rows):
+        xp = namespace(jobs, problem.table.rows)
+        drawn = xp.full(shape, nan)
+        for own, part in runs:
+            drawn = drawn.at[own, : part.shape[1]].set(part)
+        return _without_missing_inputs(problem, drawn)
+    drawn = np.empty(shape, problem.layout.dtype)
+    for own, part in runs:
+        drawn[own, : part.shape[1]], drawn[own, part.shape[1] :] = part, nan
+    drawn = _without_missing_inputs(problem, drawn)
+    if len(jobs) == 1 and (lost := (np.isnan(drawn[0]).all(axis=1) & problem.scored).sum()):
         warn(
             f"{lost} simulated responses are NaN, because a parameter or the beliefs are invalid. "
-            "Check params; a lower tonic_volatility often helps.",
+            "Check params, or try a lower tonic_volatility or volatility_updates='robust'.",
             DivergenceWarning,
         )
     return drawn
+
+
+def _blocks(
+    problem: Problem, loop: "_Loop", jobs: Array, random: np.random.Generator
+) -> Iterator[tuple[slice, backends.Table]]:
+    """Stretches of the jobs, each with a series per job that ends in its own uniform numbers."""
+    design, cohort, dtype = loop.table(), problem.cohort, problem.layout.dtype
+    known = design.shape[1]
+    size = max(64, _BLOCK_CELLS // (int(cohort.lengths.max()) * (known + loop.n_uniforms) + 1))
+    # Blocks of whole cohorts differ in their random numbers alone.
+    size -= size % len(cohort) * (size > len(cohort))
+    last, traced = None, is_traced(jobs, design)
+    for first in range(0, len(jobs), size):
+        series = np.arange(first, min(first + size, len(jobs))) % len(cohort)
+        if last is None or not np.array_equal(series, last):
+            last, (rows, bounds) = series, cohort.rows_of(series)
+            xp = namespace(design)
+            table = xp.pad(design, ((0, 0), (0, loop.n_uniforms))).astype(float).take(rows, axis=0)
+        uniforms = random.random((len(rows), loop.n_uniforms), dtype)
+        if traced:
+            table = xp.concatenate([table[:, :known], 1 - uniforms], axis=1)
+        else:
+            np.subtract(1, uniforms, out=table[:, known:])
+        yield slice(first, first + size), backends.Table(table, bounds)
 
 
 def _without_missing_inputs(problem: Problem, drawn: Array) -> Array:

@@ -1,0 +1,77 @@
+"""Times each response model, a traced Python function beside its built-in twin, and long tables."""
+
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fasthgf import Cohort, Model, load_data, models
+from fasthgf.distributions import Bernoulli
+
+SETS = 4096
+INPUTS, _ = load_data("binary")
+
+
+def seconds(job: Callable[[], Any]) -> float:
+    job()
+    return min(timeit.repeat(job, number=1, repeat=3))
+
+
+def by_distribution(x_0_expected_mean: Any, inverse_temperature: Any) -> Any:
+    x = x_0_expected_mean
+    return Bernoulli(logit=inverse_temperature * np.log(x / (1 - x)))
+
+
+def by_powers(response: Any, x_0_expected_mean: Any, inverse_temperature: Any) -> Any:
+    yes, no = x_0_expected_mean**inverse_temperature, (1 - x_0_expected_mean) ** inverse_temperature
+    return np.log(np.where(response == 1, yes, no) / (yes + no))
+
+
+def row(label: str, model: Model, inputs: Any, responses: Any = None) -> None:
+    spread = np.linspace(-0.1, 0.1, SETS)
+    params = {name: prior.native(prior.mean + spread) for name, prior in model.priors.items()}
+    jobs = [
+        lambda: model.log_likelihood(params, inputs, drawn),
+        lambda: model.value_and_grad(params, inputs, drawn),
+    ]
+    drawn = model.simulate({}, inputs, seed=0) if responses is None else responses
+    if responses is None:
+        jobs.append(lambda: model.simulate(params, inputs, seed=0))
+    print(f"{label:34}", *(f"{1e9 * seconds(job) / SETS / len(inputs):9.1f}" for job in jobs))
+
+
+def main() -> None:
+    print(
+        f"{'ns per trial and set':34}", *(f"{job:>9}" for job in ("score", "gradient", "simulate"))
+    )
+    built_in = models.binary_hgf()
+    sharp = {"inverse_temperature": built_in.priors["inverse_temperature"]}
+    row("unit_square_sigmoid", built_in, INPUTS)
+    row("the same, own distribution", models.binary_hgf(by_distribution, priors=sharp), INPUTS)
+    choices = built_in.simulate({}, INPUTS, seed=0)
+    row("the same, own powers", models.binary_hgf(by_powers, priors=sharp), INPUTS, choices)
+    for name in ("softmax_binary", "beta", "log_rt_linear"):
+        row(name, models.binary_hgf(name), INPUTS)
+    row("Rescorla-Wagner", models.rescorla_wagner(), INPUTS)
+    row("bandit, 3 arms", models.bandit_hgf(3), np.c_[INPUTS, 1 - INPUTS, INPUTS[::-1]])
+
+    people, trials = 1000, len(INPUTS)
+    table = pd.DataFrame(
+        {
+            "id": np.tile([f"s{number}" for number in range(people)], trials),
+            "outcome": np.repeat(INPUTS, people),
+            "choice": np.repeat(choices, people),
+        }
+    )
+    cohort = Cohort.from_dataframe(table, responses="choice")
+    for label, job in [
+        ("from_dataframe", lambda: Cohort.from_dataframe(table, responses="choice")),
+        ("regressors", lambda: built_in.regressors({}, cohort)),
+    ]:
+        print(f"{label}, {len(table):,} rows: {1e3 * seconds(job):.0f} ms")
+
+
+if __name__ == "__main__":
+    main()
