@@ -9,6 +9,7 @@ import pandas as pd
 
 from fasthgf import Cohort, Model, load_data, models
 from fasthgf.distributions import Bernoulli
+from fasthgf.priors import Normal
 
 SETS = 4096
 INPUTS, _ = load_data("binary")
@@ -55,7 +56,10 @@ def main() -> None:
     for name in ("softmax_binary", "beta", "log_rt_linear"):
         row(name, models.binary_hgf(name), INPUTS)
     row("Rescorla-Wagner", models.rescorla_wagner(), INPUTS)
-    row("bandit, 3 arms", models.bandit_hgf(3), np.c_[INPUTS, 1 - INPUTS, INPUTS[::-1]])
+    payoffs = np.c_[INPUTS, 1 - INPUTS, INPUTS[::-1]]
+    for scheme in ("standard", "robust"):
+        bandit = models.bandit_hgf(3, volatility_updates=scheme, priors={"omega": Normal(-4, 1)})
+        row(f"bandit, 3 arms, {scheme}", bandit, payoffs)
 
     people, trials = 1000, len(INPUTS)
     table = pd.DataFrame(

@@ -149,7 +149,7 @@ def categorical_hgf(
     volatility_updates: str = "standard",
     **options: Unpack[Options],
 ) -> Model:
-    """`hgf_categorical`: `omega` serves all outcomes, and the top's step variance is `theta_share / 10`."""
+    """`hgf_categorical`: `omega` serves all outcomes, and `th` is `theta_share / 10`."""
     count = whole_number("n_categories", n_categories, 2)
     network = _network(volatility_updates).add_nodes(
         kind="categorical-state", n_categories=count, binary_parameters={"mean_3": 1.0}
@@ -306,9 +306,7 @@ class _Formula:
     sources: tuple[tuple[str, float], ...]
 
     def __call__(self, params: Mapping[str, Any]) -> Any:
-        return self.function(
-            *(params[name] if name in params else value for name, value in self.sources)
-        )  # noqa: SIM401
+        return self.function(*(params.get(name, value) for name, value in self.sources))
 
 
 def _model(

@@ -96,7 +96,9 @@ class Cohort:
         covariates: Any = None,
         mapping: Mapping[Any, Mapping[Any, Any]] | None = None,
     ) -> Self:
-        """Read a pandas or Polars table with a row per trial. Arguments name a column or list several.
+        """Read a pandas or Polars table with a row per trial.
+
+        Each argument names a column, or lists several.
 
         Args:
             table: Its rows may be interleaved across participants.
@@ -104,7 +106,7 @@ class Cohort:
             inputs: What they saw. An empty cell is a missing input.
             responses: What they did. An empty cell is a missed response.
             block: Beliefs start afresh whenever this changes within a participant.
-            trial: Numbers or times that order a participant's rows; by default the table's order holds.
+            trial: Numbers or times that order a participant's rows, in place of the table's order.
             observed: As for `Cohort`.
             time_steps: As for `Cohort`.
             covariates: As for `Cohort`.
@@ -254,7 +256,8 @@ class Cohort:
                 array = namespace(array).full(length, array)
             if array.shape[:1] != (length,) or array.ndim > 2:
                 raise ValueError(
-                    f"{argument} must have a row for each of {length} trials, but has shape {array.shape}."
+                    f"{argument} must have a row for each of {length} trials, "
+                    f"but has shape {array.shape}."
                 )
             parts.append(array[:, 0] if array.shape[1:] == (1,) and name != "observed" else array)
         filled = [part for part in parts if len(part)] or parts[:1]

@@ -20,7 +20,7 @@ Purpose = Literal["filter", "score", "simulate", "interact"]
 
 
 class Data:
-    """`table` holds the columns that `rows` describes, then, unless only to filter, the readouts'."""
+    """`table` holds the columns that `rows` describes, then those that the readouts read."""
 
     def __init__(
         self,
@@ -58,8 +58,8 @@ class Data:
 
         if feedback == "chosen" and draws and inputs.shape[1:] != (len(layout.inputs),):
             raise ValueError(
-                "To simulate with feedback='chosen', inputs must hold what every option would give, "
-                f"in {len(layout.inputs)} columns, but has shape {inputs.shape}."
+                "To simulate with feedback='chosen', inputs must hold what every option would "
+                f"give, in {len(layout.inputs)} columns, but has shape {inputs.shape}."
             )
         trials = read_trials(
             layout,
@@ -200,6 +200,6 @@ def revealed_by_choice(readouts: Readouts) -> tuple[Placed, Array]:
         if one.term.options == len(inputs):
             return one, np.eye(len(inputs), dtype=bool)
     raise ValueError(
-        f"feedback='chosen' needs an input for each option, and a response model that chooses among "
-        f"them, such as 'softmax'. This network has {len(inputs)} input(s)."
+        f"feedback='chosen' needs an input for each option, and a response model that chooses "
+        f"among them, such as 'softmax'. This network has {len(inputs)} input(s)."
     )

@@ -133,8 +133,8 @@ def _labels(name: Any, cells: Array) -> _Column:
     for value in known:
         if isinstance(value, str) and spelling.setdefault(value.casefold(), value) != value:
             raise ValueError(
-                f"The column {name!r} holds both {spelling[value.casefold()]!r} and {value!r}. If they "
-                "are one, spell them alike; if not, rename one."
+                f"The column {name!r} holds both {spelling[value.casefold()]!r} and {value!r}. "
+                "If they are one, spell them alike; if not, rename one."
             )
     return _Column(name, list(known), np.array([*merged, -1])[codes])
 
@@ -248,7 +248,8 @@ def _ranks(column: _Column, required: bool = False) -> Array:
         unordered := [v for v, n in zip(column.values, values, strict=True) if pd.isna(n)]
     ):
         raise ValueError(
-            f"The column {column.name!r} must order the trials by number or time, but holds {unordered[0]!r}."
+            f"The column {column.name!r} must order the trials by number or time, "
+            f"but holds {unordered[0]!r}."
         )
     return pd.Index(values).argsort().argsort()[column.codes]
 

@@ -46,10 +46,10 @@ class Model:
     Args:
         network: The perceptual model, which also decides the backend.
         response: The name of a response model, `None` to score the inputs themselves, a function
-            of one trial, or a planning agent; or a list or dict of those, a column of responses each.
+            of one trial, or an agent; or a list or dict of those, a column of responses each.
         priors: The free parameters of a fit, each with its prior. Sweeps need none.
         response_parameters: Values for the response model's parameters that are not free.
-        derived: Parameters that copy another (give its name) or are a function of a mapping of them.
+        derived: Parameters that copy another (give its name), or are a function of the others.
         missing_inputs: On a trial without any input, "predict" lets time pass and scores the
             response; "skip" acts as if the row were deleted.
         feedback: "chosen" if there is an input per option, and only the chosen one is observed.
@@ -76,7 +76,8 @@ class Model:
         for name, prior in self.priors.items():
             if not isinstance(prior, Prior):
                 raise TypeError(
-                    f"The prior of {name!r} must come from fasthgf.priors, but is {prior!r}. To fix it, set it in the network."
+                    f"The prior of {name!r} must come from fasthgf.priors, but is {prior!r}. "
+                    "To fix it, set it in the network."
                 )
         for name in self.response_parameters:
             one_of("response parameter", name, [field.name for field in self.response.parameters])
@@ -217,8 +218,8 @@ class Model:
     ) -> simulation.Session:
         """Simulate a task whose outcomes depend on the responses, and return both.
 
-        On each trial the model responds, and `environment(trial, response)` returns the inputs, with
-        NaN for those not shown. In a sweep, both have the sweep's shape first.
+        On each trial the model responds, and `environment(trial, response)` returns the inputs,
+        with NaN for those not shown. In a sweep, both have the sweep's shape first.
         """
         layout, count = self.network.wiring().layout, whole_number("n_trials", n_trials)
         unseen = np.full((count, sum(len(layout.kinds[n].support) for n in layout.inputs)), np.nan)

@@ -120,6 +120,9 @@ class _Known(Mapping[str, Any]):
         self.read.add(name)
         return self.entries[name]
 
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self.entries else default
+
     def __contains__(self, name: object) -> bool:
         return name in self.entries
 

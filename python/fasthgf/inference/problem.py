@@ -66,7 +66,7 @@ class Problem:
         return self.scan(self.readouts.score, summed=1, divergence=divergence)
 
     def pointwise(self, jobs: Array) -> Array:
-        """(jobs, longest series): each trial's log-likelihood, 0 if unscored and NaN past the end."""
+        """(jobs, longest series): each trial's term, 0 if unscored and NaN past the end."""
         totals, emitted = self.run(self.scan(self.readouts.pointwise, summed=1), jobs)
         terms, xp = emitted[..., 0], namespace(emitted)
         if not is_traced(totals) and np.isfinite(totals).all():
@@ -88,7 +88,7 @@ class Problem:
     def scan(
         self, readout: Readout, summed: int = 0, divergence: bool = False, rows: Rows | None = None
     ) -> _core.Scan:
-        """The run with this readout, which takes the slots, the response parameters and its columns."""
+        """The run with a readout of the slots, the response parameters and its own columns."""
         layout, mapping, rows = self.layout, self.mapping(), rows or self.rows
         if self.needs_jax:
             backends.load("jax")

@@ -75,7 +75,7 @@ class ResponseModel:
         return Readouts(layout, placed)
 
     def _shared_out(self, count: int) -> list[Sequence[int | float]]:
-        """Each part's covariates. The built-in models take theirs in turn, and functions the rest."""
+        """Each part's covariates. Built-in models take theirs in turn, and functions the rest."""
         fields = [field for part in self.parts for field in part.covariates or ()]
         required = [field for field in fields if isnan(field.default[0])]
         takes_rest = any(part.covariates is None for part in self.parts)
@@ -106,7 +106,7 @@ def _part(given: Any) -> Part:
         return Chosen(given)
     if not callable(given):
         raise TypeError(
-            f"response must be a name, None, a function, an Agent or a list of those, not {given!r}."
+            f"response must be a name, None, a function, an Agent or a list, not {given!r}."
         )
     return OwnFunction(given)
 
@@ -235,7 +235,7 @@ class Readouts:
         ]
 
     def _counts(self, one: Placed, inputs: list[Symbol]) -> Scalar:
-        """NaN unless the trial counts. A missing input has blanked the responses, if there are any."""
+        """NaN unless the trial counts. A missing input has blanked any responses."""
         flags = [inputs[self.layout.slot_names[f"x_{node}_observed"]] for node in one.term.needs]
         missing = [Symbol("select_lt", 0.0, flag, 0.0, nan) for flag in flags]
         return sum(self._responses(one, inputs) or missing)

@@ -204,8 +204,8 @@ class _Loop:
         if not self._readouts.n_responses or read & set(range(known, known + self.mask.stop)):
             names = [one.part.name for one in self._readouts.placed]
             raise ValueError(
-                f"The response model {names} reads a trial's outcome, so its response cannot decide "
-                "that outcome. Use one that reads predictions only, such as 'softmax'."
+                f"The response model {names} reads a trial's outcome, so its response cannot "
+                "decide that outcome. Use one that reads predictions only, such as 'softmax'."
             )
 
     def start(self) -> _core.Scan:
