@@ -160,8 +160,8 @@ def categorical_hgf(
         f"x_{top}_precision": LogNormal(log(10), 1),
         "theta_share": LogitNormal(0, 2**0.5),
     }
-    derived = {f"x_{state}_tonic_volatility": (_same, "omega") for state in range(count + 1, top)}
-    derived[f"x_{top}_tonic_volatility"] = _log_of_tenth, "theta_share"
+    tied = {f"x_{state}_tonic_volatility": (_same, "omega") for state in range(count + 1, top)}
+    derived = {**tied, f"x_{top}_tonic_volatility": (_log_of_tenth, "theta_share")}
     return _model(network, response, priors, options, derived)
 
 

@@ -75,7 +75,7 @@ def _blocks(
             last, (rows, bounds) = series, cohort.rows_of(series)
             xp = namespace(design)
             table = xp.pad(design, ((0, 0), (0, loop.n_uniforms))).astype(float).take(rows, axis=0)
-        uniforms = random.random((len(rows), loop.n_uniforms), dtype)
+        uniforms = random.random((len(rows), loop.n_uniforms), np.dtype(dtype))
         if traced:
             table = xp.concatenate([table[:, :known], 1 - uniforms], axis=1)
         else:
@@ -127,7 +127,9 @@ def interact(
     for trial in range(n_trials):
         parameters = np.concatenate([jobs, state], axis=1)
         rows[:, : table.shape[1]] = table[trial]
-        rows[:, table.shape[1] :] = 1 - random.random((count, loop.n_uniforms), layout.dtype)
+        rows[:, table.shape[1] :] = 1 - random.random(
+            (count, loop.n_uniforms), np.dtype(layout.dtype)
+        )
         responses[:, trial] = run(scan, parameters, rows)[1][:, 0]
         answer = environment(trial, shaped(responses[:, trial].copy(), shape)[()])
         argument = f"What environment returned on trial {trial}"
@@ -185,7 +187,7 @@ class _Loop:
         """The cohort's rows, without the uniform numbers."""
         table, observed = self._problem.table.rows, self._problem.data.observed
         if self._chosen and observed is not None and not is_traced(observed):
-            for row in np.flatnonzero(observed.any(axis=1) & ~observed.all(axis=1))[:1]:
+            for row in np.flatnonzero(observed.any(axis=1) & ~observed.all(axis=1))[:1].tolist():
                 raise ValueError(
                     "To simulate with feedback='chosen', inputs must hold what every option would "
                     f"give, but some are missing in {self._problem.cohort.describe_row(row)}."
@@ -256,7 +258,7 @@ class _Loop:
             for column, options in zip(self.mask, revealed.T, strict=True):
                 flags = (
                     Symbol("select_eq", choice, k, row[column], 0.0)
-                    for k in np.flatnonzero(options)
+                    for k in np.flatnonzero(options).tolist()
                 )
                 row[column] = sum(flags)
         outputs = advance()
