@@ -1,4 +1,4 @@
-"""Priors. Each is a normal distribution on an unconstrained value, from which the parameter follows."""
+"""Priors. Each is normal in an unconstrained value, from which the parameter follows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +28,8 @@ class Prior:
             object.__setattr__(self, name, value.item())
         if self.sd <= 0:
             raise ValueError(
-                f"A prior's sd must be above 0, but is {self.sd}. To fix a parameter, give it no prior."
+                f"A prior's sd must be above 0, but is {self.sd}. "
+                "To fix a parameter, give it no prior."
             )
 
     def native(self, theta: Any) -> Array:

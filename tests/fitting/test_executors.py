@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from studies import BETA, OMEGA, choices, hgf, outcomes
 
-from fasthgf import Model, recover_models, recover_parameters
+from fasthgf import Model, Network, recover_models, recover_parameters
+from fasthgf.priors import Normal
 
 distributed = pytest.importorskip("distributed")
 
@@ -36,6 +37,26 @@ def test_recovery_equals_the_local_one(client):
     for recover, given in ((recover_parameters, hgf()), (recover_models, models)):
         spread = recover(given, outcomes(), participants=10, executor=client.get_executor())
         assert spread.to_pandas().equals(recover(given, outcomes(), participants=10).to_pandas())
+
+
+def test_python_that_only_jax_can_run_reaches_the_workers(client):
+    lax = pytest.importorskip("jax").lax
+
+    def looped_identity(x):
+        return lax.while_loop(lambda s: s[0] < 0 * x + 1, lambda s: (s[0] + 1, s[1]), (0.0, x))[1]
+
+    looped, plain = (
+        Model(
+            Network().add_nodes().add_nodes(value_children=0, coupling_fn=g),
+            None,
+            {OMEGA: Normal()},
+        )
+        for g in (looped_identity, None)
+    )
+    inputs = np.sin(np.arange(30.0))
+    assert looped.network.needs_jax()
+    spread = looped.fit(inputs, executor=client.get_executor())
+    assert spread.params == pytest.approx(plain.fit(inputs).params)
 
 
 def test_fits_equal_local_ones_when_a_worker_is_killed_midway(client, tmp_path):

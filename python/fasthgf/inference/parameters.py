@@ -33,7 +33,7 @@ class Parameters:
                 self.values += field.elements(given[field.name], "response_parameters")
             else:
                 self.values.append(None if isnan(field.default[0]) else field.default[0])
-        #: The positions whose values are tracers. They are inputs of `mapping`, after the free ones.
+        #: The positions that hold tracers. They are inputs of `mapping`, after the free ones.
         self.traced = [
             at
             for at, value in enumerate(self.values)
@@ -81,7 +81,8 @@ class Parameters:
             for name, at in positions.items():
                 if needs_all and name not in known.entries:
                     raise _BadName(
-                        f"{name!r} has no value. Give it in params, or fix it in response_parameters."
+                        f"{name!r} has no value. Give it in params or priors, "
+                        "or fix it in response_parameters."
                     )
                 values[at] = known.entries.get(name, 0.0)
             return values
@@ -98,7 +99,8 @@ class Parameters:
             return
         if name in self.layout.slot_names:
             raise _BadName(
-                f"The {role} {name!r} has no effect: that node never reads it, or overwrites it first."
+                f"The {role} {name!r} has no effect: "
+                "that node never reads it, or overwrites it first."
             )
         node, _, field = str(name).removeprefix("x_").partition("_")
         meant = f"x_{node}_{MATLAB_NAMES[field]}" if field in MATLAB_NAMES else name
@@ -115,7 +117,8 @@ class _Known(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name not in self.entries:
             raise _BadName(
-                f"A derived parameter reads {name!r}, which has no value. {suggestion(name, self.entries)}"
+                f"A derived parameter reads {name!r}, which has no value. "
+                f"{suggestion(name, self.entries)}"
             )
         self.read.add(name)
         return self.entries[name]

@@ -95,6 +95,9 @@ class Layout:
         #: What has been recorded or compiled for this layout.
         self.memo = Memo()
 
+    def __reduce__(self) -> tuple[type, tuple[Edges, Settings]]:
+        return Layout, (self.edges, self.settings)
+
     @cached_property
     def named(self) -> dict[str, Place]:
         """Each node's attributes, as `x_<node>_<attribute>`."""
