@@ -14,7 +14,7 @@ LAYER = {"volatility_parent": False, "precision": 1e4, "expected_precision": 1e4
 
 
 class Builder:
-    """Draws the same weights for either package. `place` puts an array where the package wants it."""
+    """Draws the same weights for either package. `place` makes the package's own arrays."""
 
     def __init__(
         self, package: str, work: Workload, optimiser: Any, place: Callable[[np.ndarray], Any]

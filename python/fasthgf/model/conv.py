@@ -1,7 +1,7 @@
 """Convolution and pooling, on images of shape (batch, channels, height, width).
 
-A convolution is a two-layer network that sees every patch as a row. `padding` is `"SAME"`, `"VALID"`
-or `((top, bottom), (left, right))`. One number serves for a pair of equal ones.
+A convolution is a two-layer network that sees every patch as a row. `padding` is `"SAME"`,
+`"VALID"` or `((top, bottom), (left, right))`. One number serves for a pair of equal ones.
 """
 
 from collections.abc import Mapping
@@ -52,7 +52,7 @@ def conv_output_shape(
 def im2col_adapter(
     filter_shape: Pair, strides: Pair = (1, 1), padding: Padding = "SAME"
 ) -> EquinoxAdapter:
-    """Images to (batch, positions, features), with features by channel, filter row and filter column."""
+    """Images to (batch, positions, features). Features go by channel, filter row and column."""
     return images.Patches(filter_shape, strides, padding)
 
 
@@ -72,7 +72,7 @@ def avg_pool_adapter(pool_size: Pair = (2, 2), stride: Pair | None = None) -> Eq
 
 
 def max_pool_adapter(pool_size: Pair = (2, 2), stride: Pair | None = None) -> EquinoxAdapter:
-    """The maximum of each window; the first, in a tie, gets the error. The stride is by default the size."""
+    """The maximum of each window. In a tie, the first takes the error."""
     return images.Pool("max", pool_size, stride)
 
 
@@ -117,10 +117,10 @@ def conv_block(
     network_kwargs: Keywords = None,
     patch_net: DeepNetwork | None = None,
 ) -> tuple[PCSequential, tuple[int, int, int]]:
-    """A convolution, gelu and an `"avg"` or `"max"` pool; and the channels, height and width it gives.
+    """A convolution, gelu and an `"avg"` or `"max"` pool; and the shape of the images it gives.
 
-    The filters are `patch_net`, by default a new `conv_patch_network`. Their gradient is summed over
-    positions, as in backpropagation.
+    The filters are `patch_net`, by default a new `conv_patch_network`. Their gradient is summed
+    over positions, as in backpropagation.
     """
     size = conv_output_shape(in_height, in_width, filter_shape, strides, padding)
     image = whole_number("in_channels", in_channels, 1), int(in_height), int(in_width)
@@ -129,7 +129,8 @@ def conv_block(
     pooled = images.windows_on(size, pool.pool_size, pool.stride, "VALID").counts
     if min(pooled) < 1:
         raise ValueError(
-            f"pool_size {pool.pool_size} is larger than the feature map, {size}. For no pooling, use (1, 1)."
+            f"pool_size {pool.pool_size} is larger than the feature map, {size}. For no pooling,"
+            " use (1, 1)."
         )
     channels = whole_number("out_channels", out_channels, 1)
     features = image[0] * patches.filter_shape[0] * patches.filter_shape[1]

@@ -72,10 +72,10 @@ def hybrid_from_gpt(
     token_part: PCModule | None = None,
     position_part: PCModule | None = None,
 ) -> HybridGPT:
-    """A pipeline with the structure of `gpt`. Every slot that is not given is frozen at its weights.
+    """A pipeline with the structure of `gpt`. A slot that is not given is frozen at its weights.
 
-    It reads `tok_emb.weight`, `pos_emb.weight`, `norm_f`, `head` and `blocks`, each with `n1`, `n2`,
-    `attn` (`n_heads`, `wo`, and `wq`, `wk`, `wv` or `wqkv`) and `ff` (`fc1`, `fc2`).
+    It reads `tok_emb.weight`, `pos_emb.weight`, `norm_f`, `head` and `blocks`, each with `n1`,
+    `n2`, `attn` (`n_heads`, `wo`, and `wq`, `wk`, `wv` or `wqkv`) and `ff` (`fc1`, `fc2`).
     `attention_parts` has a dict by slot for each block, and `ff_parts` a part.
     """
     blocks, parts = list(_read("gpt", gpt, "blocks")), list[PCModule]()

@@ -1,8 +1,8 @@
 """Deep networks that compute the same function as a layer of another library.
 
 Layers are read by attribute, so Equinox modules serve, as does any object with a `weight` and a
-`bias`. `leaf_kwargs` go to the output's `add_layer`, `layer_kwargs` to that of the other layers, and
-`network_kwargs` to the constructor. There is a bias column exactly where the source has a bias.
+`bias`. `leaf_kwargs` go to the output's `add_layer`, `layer_kwargs` to that of the other layers,
+and `network_kwargs` to the constructor. There is a bias column exactly where the source has a bias.
 """
 
 from collections.abc import Iterable, Mapping
@@ -59,7 +59,7 @@ def from_linears(
     layer_kwargs: Keywords = None,
     network_kwargs: Keywords = None,
 ) -> DeepNetwork:
-    """Two layers whose output is that of several linear layers side by side, such as `[q | k | v]`."""
+    """Two layers that give several linear layers' outputs side by side, such as `[q | k | v]`."""
     pairs = [weights_of(f"linears[{at}]", linear) for at, linear in enumerate(linears)]
     forms = [(weight.shape[1], bias is not None) for weight, bias in pairs]
     if len(set(forms)) != 1:
@@ -112,7 +112,7 @@ def from_conv(
     layer_kwargs: Keywords = None,
     network_kwargs: Keywords = None,
 ) -> DeepNetwork:
-    """Two layers that take the patches of `im2col_adapter`, from a kernel (out, in, height, width)."""
+    """Two layers that take `im2col_adapter`'s patches, from a kernel (out, in, height, width)."""
     kernel = constant("kernel", kernel, "out", "in", "height", "width")
     layers = [(kernel.reshape(len(kernel), -1), bias_for("bias", bias, len(kernel)), "identity")]
     return _network(layers, leaf_kwargs, layer_kwargs, network_kwargs)

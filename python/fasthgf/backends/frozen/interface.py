@@ -38,7 +38,7 @@ class Windows(NamedTuple):
 
 
 class FrozenBackend(Protocol):
-    """Every `x` is a float array of the right shape. Images are (batch, channels, height, width)."""
+    """`x` is a float array of the right shape. Images are (batch, channels, height, width)."""
 
     def gelu(self, x: Array) -> Pulled: ...
 

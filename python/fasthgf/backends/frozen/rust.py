@@ -20,7 +20,7 @@ _weighted: WeakKeyDictionary[Affine, dict[Any, FrozenKernel]] = WeakKeyDictionar
 
 
 def _flat(values: Array, dtype: Any) -> Array:
-    return np.require(values, dtype, "CA").ravel()
+    return np.require(values, dtype, ("C", "A")).ravel()
 
 
 def _apply(kernel: FrozenKernel, x: Array, shape: tuple[int, ...]) -> Pulled:

@@ -80,17 +80,16 @@ def _described(optimiser: Any, dtype: str, shapes: Shapes) -> str:
     matrices = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
     state = jax.eval_shape(optimiser.init, matrices)
     text = str(jax.make_jaxpr(partial(_step, optimiser))(matrices, matrices, state))
-    return re.sub(r"\[[\d,]+\]|shape=\([\d, ]*\)|\s", "", text)
+    return re.sub(r"\[[\d,]+\]|shape=\([\d, ]*\)", "", text)
 
 
 def _elementwise(optimiser: Any, dtype: str, shapes: Shapes) -> Rule | None:
     """The rule, if the optimiser does the same to every weight and looks at no other."""
     single = tuple((1,) * len(shape) for shape in shapes)
     text = _described(optimiser, dtype, shapes)
-    operations = set(re.findall(r"\]=([a-z_\d]+)|:\w+=([a-z_\d]+)", text))
-    if not {"".join(names) for names in operations} <= _ELEMENTWISE:
+    if not set(re.findall(r"\s=\s+([\w-]+)(?:\[|\s)", text)) <= _ELEMENTWISE:
         return None
-    if text != _described(optimiser, dtype, single):
+    if "".join(text.split()) != "".join(_described(optimiser, dtype, single).split()):
         return None
     begun = [optimiser.init([np.full(shape, value, dtype) for shape in single]) for value in (1, 2)]
     (leaves, tree), others = jax.tree.flatten_with_path(begun[0]), jax.tree.leaves(begun[1])

@@ -36,7 +36,7 @@ def _shardings() -> tuple[Any, Any]:
 
 
 def placed(state: Any) -> Any:
-    """A network's state as a compiled step returns it, so that the first step is like the others."""
+    """A network's state as a compiled step returns it, so that one compilation serves."""
     typed = jax.tree.map(lambda leaf: np.int32(leaf) if type(leaf) is int else leaf, state)
     return jax.device_put(typed, _shardings()[1])
 

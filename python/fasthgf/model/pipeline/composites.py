@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -143,7 +144,7 @@ class MultiHeadAttention(PCModule):
 
 
 class HybridGPT(PCModule):
-    """Feeds `pipeline` with the embeddings of ids (batch, positions), plus those of their positions.
+    """Feeds `pipeline` with the embeddings of ids (batch, positions) and of their positions.
 
     A given part replaces its table, which then only gives the width of the one-hot rows that the
     part receives. The error that comes back is the one at the embeddings.
@@ -173,7 +174,7 @@ class HybridGPT(PCModule):
         xp, context = setting.namespace(x), len(self.pos_table)
         x = xp.asarray(x)
         if x.ndim != 2 or x.shape[1] > context:
-            hint = "It takes whole numbers, the ids of tokens, for no more positions than pos_table has."
+            hint = "Give it the ids of tokens, for no more positions than pos_table has."
             raise setting.mismatch(self, x.shape, ("batch", f"up to {context}"), hint)
         vocabulary = len(self.tok_table)
         bad = xp.ravel(~((x >= 0) & (x <= vocabulary - 1.0) & (x == xp.floor(x))))
@@ -221,8 +222,8 @@ def _judge_ids(path: str, length: int, vocabulary: int, found: list[int]) -> Non
     if found[0]:
         row, position = divmod(found[1], length)
         raise ValueError(
-            f"{path} takes ids, whole numbers from 0 to {vocabulary - 1}, but is given something else"
-            f" in row {row}, position {position}."
+            f"{path} takes ids, whole numbers from 0 to {vocabulary - 1}, but is given something"
+            f" else in row {row}, position {position}."
         )
 
 
@@ -238,8 +239,7 @@ def probability_source(part: PCModule | None) -> DeepNetworkAdapter | None:
     if isinstance(part, PCSequential):
         computing = [own for own in part.parts if not isinstance(own, Rearrangement)]
         known = Frozen | DeepNetworkAdapter | Residual | MultiHeadAttention
-        pairs = zip(computing, computing[1:], strict=False)
-        inner = [own for own, after in pairs if isinstance(after, known)]
+        inner = [own for own, after in pairwise(computing) if isinstance(after, known)]
         last = computing[-1] if computing else None
     elif isinstance(part, Residual):
         inner = [part.branch]
@@ -249,7 +249,7 @@ def probability_source(part: PCModule | None) -> DeepNetworkAdapter | None:
         inner, last = [part.token_part, part.position_part], part.pipeline
     for source in filter(None, map(probability_source, inner)):
         raise ValueError(
-            f"{setting.path(source)} has a {source.net.layer_kinds[0]} output, which takes the error"
-            " at its logits, so it must come last. Give it a volatile output instead."
+            f"{setting.path(source)} has a {source.net.layer_kinds[0]} output, which takes the"
+            " error at its logits, so it must come last. Give it a volatile output instead."
         )
     return None if last is None else probability_source(last)

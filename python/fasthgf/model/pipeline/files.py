@@ -126,7 +126,8 @@ def changes(
                 )
                 if new[name].shape != argument.shape:
                     raise ValueError(
-                        f"{path}.{name} has shape {new[name].shape} in the file and {argument.shape} here."
+                        f"{path}.{name} has shape {new[name].shape} in the file and"
+                        f" {argument.shape} here."
                     )
             elif name != "optimiser":
                 found += changes(argument, ours, theirs, f"{path}.{name}", arrays)

@@ -96,8 +96,8 @@ def bias_for(argument: str, bias: Any, outputs: int) -> Array:
 def attribute(argument: str, layer: Any, name: str) -> Any:
     if not hasattr(layer, name):
         raise TypeError(
-            f"{argument} must have the attribute {name!r}, which {type(layer).__name__} has not. Any"
-            " object serves, such as an Equinox module or a types.SimpleNamespace."
+            f"{argument} must have the attribute {name!r}, which {type(layer).__name__} has not."
+            " Any object serves, such as an Equinox module or a types.SimpleNamespace."
         )
     return getattr(layer, name)
 
@@ -152,11 +152,11 @@ def gelu_adapter() -> EquinoxAdapter:
 
 
 def linear_adapter(linear: Any) -> EquinoxAdapter:
-    """A frozen copy of anything with a `weight` of shape (out, in) and a `bias`, which may be None."""
+    """A frozen copy of anything with a `weight` of shape (out, in), and a `bias` or None."""
     return Linear(*weights_of("linear", linear))
 
 
 def layer_norm_adapter(layer_norm: Any) -> EquinoxAdapter:
-    """Normalises features. It copies `weight` and `bias`, which may be None and do not learn, and `eps`."""
+    """Normalises features, with `eps` and frozen copies of `weight` and `bias`, or None."""
     weight, bias = (getattr(layer_norm, name, None) for name in ("weight", "bias"))
     return LayerNorm(weight, bias, attribute("layer_norm", layer_norm, "eps"))

@@ -29,7 +29,8 @@ def checked_padding(padding: Any) -> Padding:
     sides = padding if hasattr(padding, "__len__") else [padding] * 2
     if len(sides) != 2:
         raise ValueError(
-            f"padding must be 'SAME', 'VALID' or ((top, bottom), (left, right)), but is {padding!r}."
+            f"padding must be 'SAME', 'VALID' or ((top, bottom), (left, right)), but is"
+            f" {padding!r}."
         )
     return pair("padding", sides[0], 0), pair("padding", sides[1], 0)
 

@@ -1,7 +1,7 @@
 """The part that learns: a deep network."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from fasthgf._core import DeepOptimiser, Program
 from fasthgf.backends.deep.interface import Moments, Rule
 from fasthgf.checks import Array, require_memory
-from fasthgf.model.deep_network import DeepNetwork
+from fasthgf.model.deep_network import DeepNetwork, data
 from fasthgf.model.deep_network.layers import scalar
 from fasthgf.model.deep_network.machine import Machine, Snapshot, State, Training
 from fasthgf.model.deep_network.rules import SYNAPTIC
@@ -34,8 +34,14 @@ class LearnerState(NamedTuple):
         return State(*self.network[:3], self.optimiser)
 
 
+class _Sweep(NamedTuple):
+    shape: tuple[int, ...]
+    rows: Array
+    drives: Sequence[Array]
+
+
 class RecordedOptimiser(NamedTuple):
-    """An optax optimiser that treats each weight alone, as the formula that files and pickles hold."""
+    """An optax optimiser that treats each weight alone, as a formula for files and pickles."""
 
     program: Program
     moments: tuple[tuple[str, float], ...]
@@ -141,12 +147,12 @@ class DeepNetworkAdapter(PCModule):
         setting.require_features(self, x, structure.layers[-1].size)
         rows, shape = _rows(machine, x), (*x.shape[:-1], structure.layers[0].size)
         if not len(rows):
-            return setting.floats(np.zeros(shape)), (x.shape, rows, ())
+            return setting.floats(np.zeros(shape)), _Sweep(x.shape, rows, ())
         units = structure.unit_starts[-1]
         require_memory(3 * rows.dtype.itemsize * len(rows) * units, "Use smaller batches.")
         y, drives, failure = machine.forward(state.network, rows)
         self._verify(failure)
-        return setting.floats(y.reshape(shape)), (x.shape, rows, drives)
+        return setting.floats(y.reshape(shape)), _Sweep(x.shape, rows, drives)
 
     def backward(
         self, state: LearnerState, cache: Any, error: DescentError, input_error: bool = True
@@ -175,7 +181,7 @@ class DeepNetworkAdapter(PCModule):
 def _rows(machine: Machine, values: Array) -> Array:
     rows = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
     if machine.backend_name == "rust":
-        return np.require(rows, machine.structure.dtype, "CAE")
+        return data.dense(rows, machine.structure.dtype)
     return rows
 
 

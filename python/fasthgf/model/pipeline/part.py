@@ -20,10 +20,10 @@ Backward = tuple[DescentError, Any, Reports]
 
 
 class PCModule:
-    """A part of a pipeline. It describes a computation; all that training changes is in its state.
+    """A part of a pipeline. It describes a computation; what training changes is in its state.
 
-    A subclass defines `__init__` and `init_state()`, and to run, `forward` and `backward`. These may
-    use NumPy or `jax.numpy` on either backend, and may call the same methods of other parts.
+    A subclass defines `__init__` and `init_state()`, and to run, `forward` and `backward`. These
+    may use NumPy or `jax.numpy` on either backend, and may call the same methods of other parts.
     """
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -43,7 +43,7 @@ class PCModule:
         raise NotImplementedError(f"{type(self).__name__} has no forward method.")
 
     def backward(self, state: Any, cache: Any, error: DescentError) -> Backward:
-        """The error at the input, through the weights in `state`; the new state; and report dicts."""
+        """The input's error, through the weights in `state`; the new state; and report dicts."""
         raise NotImplementedError(f"{type(self).__name__} has no backward method.")
 
 
@@ -70,13 +70,17 @@ def walk(value: Any, path: str, above: tuple[int, ...] = ()) -> Iterator[tuple[s
         yield from walk(item, path + step, (*above, id(value)))
 
 
-def is_built_in(part: PCModule) -> bool:
-    """Whether none of its own code is the user's."""
-    return type(part).__module__.startswith(f"{__package__}.")
+def is_built_in(value: Any) -> bool:
+    """Whether its class is the package's own."""
+    return type(value).__module__.startswith("fasthgf.")
+
+
+def _for_jax(value: Any) -> Any:
+    return sys.modules["jax"].numpy.asarray(value) if type(value) is np.ndarray else value
 
 
 def call_users(name: str, function: Callable[..., Any], *arguments: Any, at: int = -1) -> Any:
-    """Call code that was written for NumPy or for JAX. `arguments[at]` is the array that it works on."""
+    """Call code that was written for NumPy or for JAX, and works on the array `arguments[at]`."""
     array, given = arguments[at], list(arguments)
     if not is_traced(array):
         given[at] = np.array(array)  # On JAX, `x *= 2` changes nobody else's array.
@@ -86,11 +90,9 @@ def call_users(name: str, function: Callable[..., Any], *arguments: Any, at: int
         except AttributeError as error:
             if not isinstance(error.obj, np.ndarray) or "jax" not in sys.modules:
                 raise
-        jax = sys.modules["jax"]
+        # It wants what only JAX's arrays have, such as `.at`. Networks keep their own arrays.
         given[at] = array
-        return function(
-            *jax.tree.map(lambda v: jax.numpy.asarray(v) if type(v) is np.ndarray else v, given)
-        )
+        return function(*sys.modules["jax"].tree.map(_for_jax, given, is_leaf=is_built_in))
     except Exception as error:
         error.add_note(f"This was in {name}, on an array of shape {np.shape(array)}.")
         raise

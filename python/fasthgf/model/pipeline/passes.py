@@ -30,7 +30,8 @@ def finite(argument: str, values: Array, dtype: str, gaps: bool = False) -> Arra
         place = tuple(np.argwhere(bad)[0].tolist())
         remedy = "NaN marks one that is missing" if gaps else "drop that row, or fill the value in"
         raise ValueError(
-            f"{argument} holds {values[place]:g} at {place}. Values must be finite in {dtype}; {remedy}."
+            f"{argument} holds {values[place]:g} at {place}. Values must be finite in {dtype};"
+            f" {remedy}."
         )
     return cast
 
@@ -46,6 +47,7 @@ def _judge(error: Callable[[], Exception], found: list[int]) -> None:
 
 def _output(root: PCModule, state: Any, x: Array) -> tuple[Array, Any]:
     output, cache = forward(root, state, x)
+    output = setting.floats(output)
     _require_finite(output, partial(diverged, "The output"))
     return output, cache
 

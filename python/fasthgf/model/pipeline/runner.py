@@ -192,14 +192,14 @@ class FusedPipeline:
         return target
 
     def step(self, x: Any, target: Any) -> tuple[Array, Array]:
-        """Learn from one batch. Returns the output from before the step, and the error at the input.
+        """Learn from one batch. Returns the output before the step, and the error at the input.
 
         Without an `error_fn`, NaN in `target` is missing. A step that fails changes nothing.
         """
         if is_traced(x, target):
             raise TypeError(
-                "step changes the pipeline, so JAX cannot trace it. With backend='jax' it is compiled"
-                " already; predict works under jit, vmap and grad."
+                "step changes the pipeline, so JAX cannot trace it. With backend='jax' it is"
+                " compiled already; predict works under jit, vmap and grad."
             )
         x, own = self._input(x)
         if self.error_fn is None:
@@ -344,8 +344,8 @@ def _norm(*arrays: Array) -> float:
 def step_report(pipeline: FusedPipeline) -> Reports:
     """A dict for each learning part on the last step, or `[]` before the first.
 
-    It holds the `part`'s path, its `layer_sizes`, the `update_norm` of all its weights' changes, and
-    the `error_norm` of what it received. Users' parts add their own dicts.
+    It holds the `part`'s path, its `layer_sizes`, the `update_norm` of all its weights' changes,
+    and the `error_norm` of what it received. Users' parts add their own dicts.
     """
     if not isinstance(pipeline, FusedPipeline):
         raise TypeError(f"pipeline must be a FusedPipeline, but is {pipeline!r:.80}.")
