@@ -1,10 +1,10 @@
-"""A planning agent beside a greedy one on a changing bandit. Draws docs/figures/changing-bandit.png.
+"""A planning agent beside a greedy one on a changing bandit.
 
-A safe arm always pays 0.55. A risky arm pays 1 with probability 0.9 or 0.1, and switches between
+A safe arm always pays 0.48. A risky arm pays 1 with probability 0.9 or 0.1, and switches between
 the two at random. Only pulling it shows which holds now.
 """
 
-from pathlib import Path
+import argparse
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,8 +13,8 @@ from fasthgf import Network
 from fasthgf.planning import Action, Agent
 from fasthgf.plots import style
 
-SAFE, TRIALS, RUNS, SWITCH = 0.55, 150, 200, 1 / 40
-HORIZONS = {"Greedy": 1, "Planning": 6}
+SAFE, TRIALS, SWITCH = 0.48, 150, 1 / 40
+HORIZONS = {"Greedy": 1, "Planning": 4}
 
 
 class ChangingBandit:
@@ -33,19 +33,26 @@ class ChangingBandit:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--figure", default="changing-bandit.png", help="where to save the figure")
+    parser.add_argument("--quick", action="store_true", help="play 10 runs, not 200")
+    options = parser.parse_args()
+    count = 10 if options.quick else 200
+
     network = Network().add_nodes(kind="binary-state")
-    network.add_nodes(value_children=0, tonic_volatility=-1.5)
+    # Left alone, the belief drifts back to even odds, so a greedy agent also tries again in time.
+    network.add_nodes(value_children=0, tonic_volatility=-1.0, autoconnection_strength=0.97)
     actions = [Action(reward=SAFE, name="safe"), Action(observes=[0], name="risky")]
     bandit = ChangingBandit()
     episodes = {}
     for name, horizon in HORIZONS.items():
         agent = Agent(network, actions, horizon)
-        episodes[name] = [agent.run(bandit, TRIALS, seed) for seed in range(RUNS)]
+        episodes[name] = [agent.run(bandit, TRIALS, seed) for seed in range(count)]
     rewards = {name: np.array([run.rewards for run in runs]) for name, runs in episodes.items()}
     for name, earned in rewards.items():
         print(f"{name}: {earned.sum(axis=1).mean():.1f} a run")
     lead = (rewards["Planning"] - rewards["Greedy"]).sum(axis=1)
-    print(f"Lead: {lead.mean():.1f}, standard error {lead.std(ddof=1) / np.sqrt(RUNS):.1f}")
+    print(f"Lead: {lead.mean():.1f}, standard error {lead.std(ddof=1) / np.sqrt(count):.1f}")
 
     one, totals = style.panels([1.0, 1.0], figsize=(8, 4.6))
     bandit.reset(seed=0)
@@ -59,18 +66,18 @@ def main() -> None:
             pulls, np.full(len(pulls), height), "|", color=colour, label=f"{name}: risky pulls"
         )
         excess = (rewards[name] - SAFE).cumsum(axis=1)
-        mean, error = excess.mean(axis=0), 1.96 * excess.std(axis=0, ddof=1) / np.sqrt(RUNS)
+        mean, error = excess.mean(axis=0), 1.96 * excess.std(axis=0, ddof=1) / np.sqrt(count)
         totals.plot(mean, label=name, **look)
         totals.fill_between(
             range(TRIALS), mean - error, mean + error, color=colour, alpha=0.2, lw=0
         )
     one.set_title("The first run", loc="left", fontsize="medium")
-    totals.set_title(f"Mean of {RUNS} runs, with its 95% interval", loc="left", fontsize="medium")
+    totals.set_title(f"Mean of {count} runs, with its 95% interval", loc="left", fontsize="medium")
     one.set(ylabel="Probability")
     totals.set(ylabel="Earned above\nthe safe arm", xlabel="Trial")
     for ax in one, totals:
         style.finish(ax)
-    plt.savefig(Path(__file__).parents[1] / "docs" / "figures" / "changing-bandit.png", dpi=90)
+    plt.savefig(options.figure, dpi=90)
 
 
 if __name__ == "__main__":

@@ -91,7 +91,10 @@ def test_an_agents_parameters_are_recovered_from_its_simulated_choices():
 
     best = optimize.minimize(cost, [1.0, 0.0], jac=True, bounds=[(0.1, 20), (-5, 5)])
     np.testing.assert_allclose(best.x, list(truth.values()), atol=0.25)
-    assert optimize.check_grad(lambda x: cost(x)[0], lambda x: cost(x)[1], [2.0, 1.0], epsilon=1e-5) < 0.1
+    assert (
+        optimize.check_grad(lambda x: cost(x)[0], lambda x: cost(x)[1], [2.0, 1.0], epsilon=1e-5)
+        < 0.1
+    )
 
 
 @pytest.mark.parametrize(

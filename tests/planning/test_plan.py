@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -72,6 +74,23 @@ def test_a_curved_coupling_and_a_kinked_utility_are_integrated():
     assert plan(network, TASK_B).values[1] == pytest.approx(mean, abs=1e-8)
     averse = plan(risky_arm("continuous-state"), TASK_B, utility=lambda x: np.minimum(x, 3 * x))
     np.testing.assert_allclose(averse.values, [0.1, -2 / np.sqrt(np.pi)], atol=1e-5)
+
+
+def test_an_outcome_that_would_invalidate_the_beliefs_teaches_nothing():
+    network = Network().add_nodes().add_nodes(value_children=0, coupling_fn="tanh", mean=0.7)
+    with pytest.warns(fasthgf.model.DivergenceWarning):
+        deepcopy(network).step(-4.0)
+    searched, sampled = plan(network, TASK_B, 2), plan(network, TASK_B, 2, rollouts=4000)
+    assert abs(searched.values[1] - sampled.values[1]) < 4 * sampled.standard_errors[1]
+
+
+def test_an_action_may_observe_many_inputs():
+    network = Network().add_nodes(n_nodes=10)
+    for node in range(10):
+        network.add_nodes(value_children=node, mean=node, tonic_volatility=-50.0)
+    found = plan(network, [Action(observes=range(10))])
+    np.testing.assert_allclose([*found.values, *found.information_gain], [45, 5 * np.log(2)])
+    assert plan(network, [Action(observes=range(10))], rollouts=1).values == pytest.approx([45])
 
 
 def test_other_kinds_of_outcome():

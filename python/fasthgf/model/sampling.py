@@ -57,6 +57,7 @@ def random_table(scan: _core.Scan, time_steps: Array, seed: int, paths: range) -
 def sample(start: Snapshot, paths: int, time_steps: Array, key: Any, backend: str) -> Attributes:
     """Attributes with the leading axes (paths, trials). What no draw affects is stored once."""
     layout, simple, seed = start.layout, built_in_values(start), seed_of("rng_key", key)
+    simple = (1.0 if (time_steps == 1).all() else None, *simple)
     scans = layout.memo.get(("forecast", simple), lambda: _record(layout, simple))
     random, shape = scans[0][0], (paths, len(time_steps))
     require_memory(
@@ -77,7 +78,7 @@ def sample(start: Snapshot, paths: int, time_steps: Array, key: Any, backend: st
 
 def _record(layout: Layout, simple: tuple[Any, ...]) -> list[tuple[_core.Scan, dict[int, int]]]:
     """The scans of what the draws affect and of the rest, with the column of each slot."""
-    fixed = dict(zip(layout.parameter_slots, simple, strict=True))
+    fixed = dict(zip([0, *layout.parameter_slots], simple, strict=True))
     found = []
     for scan, slots in _core.forecast(layout.graph, [fixed.get(at) for at in range(layout.size)]):
         distinct, columns = scan.without_repeats()

@@ -183,7 +183,9 @@ class Planner:
             tree = tree._replace(points=core.usual_points(tree))
         if backend == "jax":
             backends.load("jax")
-            from fasthgf.backends.jax.blocks import evaluate
+            from fasthgf.backends.jax import blocks
+
+            evaluate = blocks.evaluate
         with Progress("Planning", int(min(core.size(tree), 1e9)), "branch") as progress:
             found = core.search(numbers, tree, evaluate, progress)
         return np.array([*zip(*found, strict=True), [0.0] * len(found)])

@@ -4,10 +4,12 @@ use fasthgf_core::exec::{Jobs, Runner, Table, Watch};
 use fasthgf_core::num::{Float, Precision};
 use fasthgf_core::rules::field::Domain;
 use fasthgf_core::rules::{Kind, Rule};
-use numpy::{PyArray1, PyArrayMethods, PyUntypedArray};
+use numpy::PyUntypedArray;
 use pyo3::exceptions::PyValueError;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyFloat, PyInt, PyList, PyTuple, PyType};
 
 use crate::call::raise;
 use crate::graph::PyGraph;
@@ -30,27 +32,35 @@ pub struct Stepper {
     divergence: Vec<f64>,
 }
 
-fn plain_number(value: &Bound<'_, PyAny>) -> Option<f64> {
-    match value.is_none() {
-        true => Some(f64::NAN),
-        false if value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyInt>() => {
-            value.extract().ok()
-        }
-        false => None,
+/// A NumPy scalar or plain array as Python's own numbers and lists; anything else as it is.
+fn unwrapped<'py>(value: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
+    static SCALAR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let scalar = SCALAR.import(value.py(), "numpy", "generic").ok()?;
+    if value.is_exact_instance_of::<PyUntypedArray>()
+        || value.get_type().is_subclass(scalar).ok()?
+    {
+        value.call_method0(intern!(value.py(), "tolist")).ok()
+    } else {
+        Some(value.clone())
     }
 }
 
-/// A Python number, a list or a tuple of them, or a float64 vector.
+fn plain_number(value: &Bound<'_, PyAny>) -> Option<f64> {
+    let value = if value.is_instance_of::<PyFloat>() { value.clone() } else { unwrapped(value)? };
+    if value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyInt>() {
+        value.extract().ok()
+    } else {
+        value.is_none().then_some(f64::NAN)
+    }
+}
+
+/// A number, or a list, a tuple or a vector of them.
 fn plain_numbers(value: &Bound<'_, PyAny>) -> Option<Vec<f64>> {
+    let value = unwrapped(value)?;
     if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
         value.try_iter().ok()?.map(|item| plain_number(&item.ok()?)).collect()
-    } else if let Some(number) = plain_number(value) {
-        Some(vec![number])
-    } else if value.is_exact_instance_of::<PyUntypedArray>() {
-        let vector = value.cast::<PyArray1<f64>>().ok()?.try_readonly().ok()?;
-        Some(vector.as_array().to_vec())
     } else {
-        None
+        plain_number(&value).map(|number| vec![number])
     }
 }
 

@@ -63,6 +63,8 @@ struct Workspace {
 
 const ROWS: usize = 0;
 const EMITTED: usize = 1;
+/// So many emitted values of every lane stay in the nearest cache while they are transposed.
+const TILE: usize = 64;
 
 /// Below this many operations in all, waking another thread takes longer than the work.
 const OPS_WORTH_A_THREAD: usize = 500_000;
@@ -263,11 +265,13 @@ impl<F: Float> Runner<F> {
             unsafe { step.run(frame, &mut [rows, Stream::writing(emitted, width * lanes)], count) };
             if lanes > 1 && width > 0 {
                 let emitted = workspace.emitted.first::<F>(count * width * lanes);
-                for lane in finished..block.len() {
-                    let values = jobs.emitted[place(lane)..].iter_mut();
-                    values
-                        .zip(emitted.chunks_exact(lanes))
-                        .for_each(|(value, group)| *value = group[lane]);
+                for (tile, groups) in emitted.chunks(TILE * lanes).enumerate() {
+                    for lane in finished..block.len() {
+                        let values = jobs.emitted[place(lane) + tile * TILE..].iter_mut();
+                        values
+                            .zip(groups.chunks_exact(lanes))
+                            .for_each(|(value, group)| *value = group[lane]);
+                    }
                 }
             }
             row += count;

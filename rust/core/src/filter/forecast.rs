@@ -17,7 +17,7 @@ pub struct Paths {
 }
 
 /// The paths of the slots that depend on the draws, and of the other slots that a trial writes,
-/// which need to run only once. The values in `fixed` are built in.
+/// which need to run only once. The values in `fixed` are built in; the first is the time step.
 pub fn forecast(
     network: &Network,
     precision: Precision,
@@ -29,7 +29,7 @@ pub fn forecast(
     let trial = Program::record(precision, slots + columns, |given| {
         let values = given.iter().zip(fixed).map(|(&slot, value)| value.map_or(slot, Sym::from));
         let mut beliefs = Beliefs::new(&network.structure, values.collect());
-        network.predict(&mut beliefs, given[slots]);
+        network.predict(&mut beliefs, fixed[0].map_or(given[slots], Sym::from));
         let mut sampler = chance::reading(&given[slots + 1..]);
         let mut drawn = network.draw(&beliefs, &inputs, &mut sampler).into_iter();
         network.update(&mut beliefs, |_| drawn.next().map(|values| (values, 1.0.into())));

@@ -166,22 +166,27 @@ impl<F: Float, const N: usize> Real for Lanes<F, N> {
 }
 
 impl Real for f64 {
+    #[inline]
     fn precision() -> Precision {
         Precision::Double
     }
 
+    #[inline]
     fn unary(self, op: Unary) -> Self {
         Lanes([self]).unary(op).0[0]
     }
 
+    #[inline]
     fn binary(self, op: Binary, other: Self) -> Self {
         self.combine(op, other)
     }
 
+    #[inline]
     fn fused(a: Self, b: Self, c: Self) -> Self {
         a.mul_add(b, c)
     }
 
+    #[inline]
     fn select(Test { compare, left, right }: Test<Self>, yes: Self, no: Self) -> Self {
         let [left, right, yes, no] = [left, right, yes, no].map(|value| Lanes([value]));
         Real::select(Test { compare, left, right }, yes, no).0[0]

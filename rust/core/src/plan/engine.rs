@@ -4,18 +4,34 @@ use std::sync::OnceLock;
 
 use crate::Result;
 use crate::exec::{Map, num_threads};
-use crate::num::{Program, Real, Sym};
+use crate::num::{Op, Program, Real, Sym};
 
-/// A program whose first inputs all lanes share.
+/// A program whose first inputs all lanes share. Some entries of a state follow, then the rest.
 pub struct Kernel {
     pub program: Program,
     shared: usize,
+    /// The entries of the state that it reads.
+    pub(super) reads: Vec<usize>,
     compiled: OnceLock<Map<f64>>,
 }
 
 impl Kernel {
-    pub(super) fn new(program: Program, shared: usize) -> Self {
-        Self { program, shared, compiled: OnceLock::new() }
+    /// From a program that takes a whole state of so many entries.
+    pub(super) fn new(whole: &Program, shared: usize, state: usize) -> Self {
+        let entry = |op: &Op| match *op {
+            Op::Input(input) => (input as usize).checked_sub(shared).filter(|&at| at < state),
+            _ => None,
+        };
+        let mut reads: Vec<_> = whole.ops().iter().filter_map(entry).collect();
+        reads.sort_unstable();
+        let unread = state - reads.len();
+        let position = |input: usize| match input.checked_sub(shared) {
+            None => input,
+            Some(at) if at < state => shared + reads.partition_point(|&read| read < at),
+            Some(_) => input - unread,
+        };
+        let program = whole.rewired(whole.inputs() - unread, whole.outputs(), position);
+        Self { program, shared, reads, compiled: OnceLock::new() }
     }
 }
 

@@ -148,25 +148,45 @@ impl Planner {
         let body = |given: &[Sym]| {
             let (slots, rest) = given.split_at(self.slots());
             let (state, branch) = rest.split_at(self.carried.len());
-            let mut beliefs = self.predicted(slots, state);
-            let (probability, outcome) = outcomes.at(&beliefs, branch);
-            self.network.update(&mut beliefs, |node| {
+            let predicted = self.predicted(slots, state);
+            let (probability, outcome) = outcomes.at(&predicted, branch);
+            let (next, gain) = self.learn(predicted, |node| {
                 let at = action.observes.iter().position(|&seen| seen == node)?;
                 Some((outcome[at].clone(), 1.0.into()))
             });
             let utility = action.utility_of(&outcome.concat());
             match purpose {
                 Purpose::Utility => vec![probability, utility],
-                Purpose::UtilityAndGain => vec![probability, utility, self.gain(&beliefs)],
-                Purpose::NextBeliefs => {
-                    [vec![probability], self.state_of(beliefs.values())].concat()
-                }
+                Purpose::UtilityAndGain => vec![probability, utility, gain],
+                Purpose::NextBeliefs => [vec![probability], next].concat(),
             }
         };
         kernels[purpose as usize].get_or_init(|| {
             let inputs = self.slots() + self.carried.len() + outcomes.coordinates();
-            Kernel::new(Program::record(self.precision, inputs, body), self.slots())
+            Kernel::new(
+                &Program::record(self.precision, inputs, body),
+                self.slots(),
+                self.carried.len(),
+            )
         })
+    }
+
+    /// The state after an observation, and the gain. A curved coupling or the standard scheme turns
+    /// invalid on some outcome far enough out, so such an outcome teaches nothing.
+    fn learn(
+        &self,
+        mut beliefs: Beliefs<Sym>,
+        observation: impl FnMut(usize) -> Option<(Vec<Sym>, Sym)>,
+    ) -> (Vec<Sym>, Sym) {
+        let mut untaught = beliefs.clone();
+        self.network.update(&mut untaught, |_| None);
+        self.network.update(&mut beliefs, observation);
+        let change = |&slot: &usize| (beliefs.values()[slot], untaught.values()[slot]);
+        let changes: Vec<_> = self.carried.iter().map(change).collect();
+        let valid =
+            sum(changes.iter().filter(|(new, old)| new != old).map(|&(new, _)| new)).is_number();
+        let state = changes.iter().map(|&(new, old)| valid.select(new, old)).collect();
+        (state, valid.select(self.gain(&beliefs), 0.0))
     }
 
     /// What a trial taught, in nats: the Kullback-Leibler divergence of the hidden nodes'

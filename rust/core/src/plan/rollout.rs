@@ -21,7 +21,9 @@ impl Planner {
     /// gain of the first step. With `record`, each step emits the action, its utility, its gain and
     /// every input's columns, which are NaN unless observed.
     pub fn rollouts(&self, tree: Tree, record: bool) -> Result<Scan> {
-        let tree = Tree { horizon: 1, ..tree };
+        let needed =
+            self.prospects.iter().map(|own| own.points_to_score(tree.points, tree.curious));
+        let tree = Tree { horizon: 1, points: needed.max().unwrap_or(1), ..tree };
         self.require_unrollable(tree)?;
         let mut failure = None;
         let immediate = Program::record(self.precision, self.numbers(), |numbers| {
@@ -50,7 +52,7 @@ impl Planner {
                 sum(flags.iter().enumerate().map(|(at, flag)| flag.is_set().select(term(at), 0.0)))
             };
 
-            let mut beliefs = self.predicted(&numbers[..self.slots()], &[]);
+            let beliefs = self.predicted(&numbers[..self.slots()], &[]);
             let drawn = self.network.draw(&beliefs, &seen, &mut sampler);
             let outcome = |node: usize| seen.binary_search(&node).ok().map(|at| drawn[at].clone());
             let observed = |node: usize| {
@@ -58,14 +60,13 @@ impl Planner {
                     f64::from(self.prospects[at].action.observes.contains(&node)).into()
                 })
             };
-            self.network.update(&mut beliefs, |node| Some((outcome(node)?, observed(node))));
+            let (state, gain) = self.learn(beliefs, |node| Some((outcome(node)?, observed(node))));
 
             let utility = of_chosen(&|at| {
                 let action = &self.prospects[at].action;
                 let columns = action.observes.iter().filter_map(|&node| outcome(node)).flatten();
                 wants.rewards[at] + action.utility_of(&columns.collect::<Vec<_>>())
             });
-            let gain = self.gain(&beliefs);
             let earned =
                 if tree.curious { utility + gain * wants.information_weight } else { utility };
             // An expectation that is exact has the same mean as what was earned, and less noise.
@@ -92,7 +93,7 @@ impl Planner {
                     emitted.extend(values.iter().map(|&value| shown.select(value, f64::NAN)));
                 }
             }
-            Stepped { state: [self.state_of(beliefs.values()), next].concat(), emitted }
+            Stepped { state: [state, next].concat(), emitted }
         };
         Ok(Scan::record(
             self.precision,

@@ -96,6 +96,13 @@ impl<T: Real> States<T> {
     }
 }
 
+/// States one step down, each with the total to which it adds, and its weight there.
+struct Children<T> {
+    states: States<T>,
+    origins: Vec<usize>,
+    probabilities: Vec<T>,
+}
+
 /// What one action is expected to bring at once, from each of some states.
 struct FirstStep<T> {
     values: Vec<T>,
@@ -162,26 +169,32 @@ impl<'a, T: Real + Send + Sync, E: Engine<Number = T>> Search<'a, E> {
         mut visit: impl FnMut(&[usize], Vec<T>, Vec<Vec<T>>) -> Result<()>,
     ) -> Result<()> {
         let (kernel, width) = (self.planner.kernel(action, purpose), branches.weights.len());
-        let mut pairs = chosen.iter().flat_map(|&state| (0..width).map(move |at| (state, at)));
-        for done in (0..chosen.len() * width).step_by(BLOCK) {
-            let lanes = BLOCK.min(chosen.len() * width - done);
-            let (mut origins, mut ways) = (Vec::with_capacity(lanes), Vec::with_capacity(lanes));
-            for (state, way) in pairs.by_ref().take(lanes) {
-                origins.push(state);
-                ways.push(way);
-            }
-            let of_states = |column: &Vec<T>| origins.iter().map(|&state| column[state]).collect();
-            let of_ways = |axis: &Vec<f64>| ways.iter().map(|&way| axis[way].into()).collect();
-            let columns: Vec<Vec<T>> = (states.columns.iter().map(of_states))
+        let blocks = chosen.chunks(BLOCK.div_ceil(width)).flat_map(|chosen| {
+            (0..width).step_by(BLOCK).map(move |first| (chosen, first..width.min(first + BLOCK)))
+        });
+        for (chosen, ways) in blocks {
+            let lanes = chosen.len() * ways.len();
+            let of_states = |&entry: &usize| {
+                let column = &states.columns[entry];
+                chosen.iter().map(|&state| column[state]).collect::<Vec<_>>().repeat(ways.len())
+            };
+            let of_ways = |axis: &Vec<f64>| {
+                let mut column = Vec::with_capacity(lanes);
+                for &value in &axis[ways.clone()] {
+                    column.resize(column.len() + chosen.len(), T::from(value));
+                }
+                column
+            };
+            let columns: Vec<Vec<T>> = (kernel.reads.iter().map(of_states))
                 .chain(branches.coordinates.iter().map(of_ways))
                 .collect();
             let mut outputs = self.engine.apply(kernel, self.slots, &columns, lanes)?;
             let mut probabilities = outputs.remove(0);
-            for (probability, &way) in probabilities.iter_mut().zip(&ways) {
-                *probability = *probability * branches.weights[way];
+            for (probability, weight) in probabilities.iter_mut().zip(of_ways(&branches.weights)) {
+                *probability = *probability * weight;
             }
             self.count(lanes)?;
-            visit(&origins, probabilities, outputs)?;
+            visit(&chosen.repeat(ways.len()), probabilities, outputs)?;
         }
         Ok(())
     }
@@ -239,32 +252,74 @@ impl<'a, T: Real + Send + Sync, E: Engine<Number = T>> Search<'a, E> {
         let best_first: Vec<_> =
             all.iter().map(|&state| best(first.iter().map(|step| step.values[state]))).collect();
         let later_steps = (2..depth).fold(T::from(1.0), |steps, _| steps * discount + 1.0);
-        let with_future = |(action, step): (usize, &FirstStep<T>)| {
-            let searched = |&state: &usize| match place {
+        let searched = |step: &FirstStep<T>| -> Vec<T> {
+            let flag = |&state: &usize| match place {
                 Place::Root => 1.0.into(),
                 _ => self.survives(states.reach[state], best_first[state] - step.values[state]),
             };
-            let searched: Vec<T> = all.iter().map(searched).collect();
-            let chosen: Vec<_> =
-                all.iter().copied().filter(|&at| E::value(searched[at]) != Some(0.0)).collect();
-            let mut futures = vec![T::from(0.0); all.len()];
-            let job = (action, Purpose::NextBeliefs, &self.branches[action][1]);
-            self.branch(job, states, &chosen, |origins, probabilities, columns| {
-                let reach =
-                    origins.iter().zip(&probabilities).map(|(&at, &p)| states.reach[at] * p);
-                let children = States { columns, reach: reach.collect() };
-                let worth = self.worth(&children, depth - 1, place == Place::Limb)?;
-                accumulate(&mut futures, origins, &probabilities, &worth);
-                Ok(())
-            })?;
+            all.iter().map(flag).collect()
+        };
+        let searched: Vec<_> = first.iter().map(searched).collect();
+        let futures = self.futures(states, &searched, depth - 1, place == Place::Limb)?;
+        let values = |((step, searched), futures): ((&FirstStep<T>, &Vec<T>), &[T])| {
             let value = |&state: &usize| {
                 let guess = best_first[state] * later_steps;
                 step.values[state]
                     + searched[state].is_set().select(futures[state], guess) * discount
             };
-            Ok(all.iter().map(value).collect())
+            all.iter().map(value).collect()
         };
-        first.iter().enumerate().map(with_future).collect()
+        Ok(first.iter().zip(&searched).zip(futures.chunks(all.len())).map(values).collect())
+    }
+
+    /// For each action and then each state: the expected worth of where it leads, if `searched`.
+    fn futures(
+        &self,
+        states: &States<T>,
+        searched: &[Vec<T>],
+        depth: usize,
+        is_shared: bool,
+    ) -> Result<Vec<T>> {
+        let count = states.reach.len();
+        let mut futures = vec![T::from(0.0); searched.len() * count];
+        let none = || Children {
+            states: States { columns: vec![Vec::new(); states.columns.len()], reach: Vec::new() },
+            origins: Vec::new(),
+            probabilities: Vec::new(),
+        };
+        let mut settle = |children: Children<T>| {
+            let worth = self.worth(&children.states, depth, is_shared)?;
+            accumulate(&mut futures, &children.origins, &children.probabilities, &worth);
+            Ok(())
+        };
+        // The children of all actions wait for each other, until they fill a block.
+        let mut waiting = none();
+        for (action, searched) in searched.iter().enumerate() {
+            let chosen: Vec<_> =
+                (0..count).filter(|&at| E::value(searched[at]) != Some(0.0)).collect();
+            let job = (action, Purpose::NextBeliefs, &self.branches[action][1]);
+            self.branch(job, states, &chosen, |origins, probabilities, columns| {
+                if waiting.origins.len() >= BLOCK / 2 {
+                    settle(std::mem::replace(&mut waiting, none()))?;
+                }
+                let reach =
+                    origins.iter().zip(&probabilities).map(|(&at, &p)| states.reach[at] * p);
+                waiting.states.reach.extend(reach);
+                waiting
+                    .states
+                    .columns
+                    .iter_mut()
+                    .zip(columns)
+                    .for_each(|(all, new)| all.extend(new));
+                waiting.origins.extend(origins.iter().map(|state| action * count + state));
+                waiting.probabilities.extend(probabilities);
+                Ok(())
+            })?;
+        }
+        if !waiting.origins.is_empty() {
+            settle(waiting)?;
+        }
+        Ok(futures)
     }
 
     /// A flag for a branch that pruning spares.

@@ -39,11 +39,17 @@ impl Planner {
         let [mut fits, mut beyond] = [USUAL_POINTS[0], USUAL_POINTS[1] + 1];
         while beyond - fits > 1 {
             let points = fits.midpoint(beyond);
-            let widest = self.prospects.iter().map(|prospect| prospect.outcomes.count(points));
-            let size = self.size(Tree { points, ..tree }) + widest.sum::<f64>();
+            let at_root = self.prospects.iter().map(|prospect| prospect.outcomes.count(points));
+            let size = self.size(Tree { points, ..tree }) + at_root.sum::<f64>();
             *(if size <= USUAL_BRANCHES { &mut fits } else { &mut beyond }) = points;
         }
-        fits
+        // Three points still have the right variance, and may be all that many dimensions allow.
+        (3..=fits).rev().find(|&points| self.widest(points) <= MAX_OUTCOMES).unwrap_or(fits)
+    }
+
+    /// The most outcomes that any action has.
+    fn widest(&self, points: usize) -> f64 {
+        self.prospects.iter().map(|prospect| prospect.outcomes.count(points)).fold(0.0, f64::max)
     }
 
     pub(super) fn require_unrollable(&self, tree: Tree) -> Result<()> {
@@ -75,11 +81,7 @@ impl Planner {
             "A search looks at most {MAX_HORIZON} steps ahead, but the horizon is {horizon}. Sample \
              trajectories instead, as with rollouts=1000."
         );
-        let widest = self
-            .prospects
-            .iter()
-            .map(|prospect| prospect.outcomes.count(tree.points))
-            .fold(0.0, f64::max);
+        let widest = self.widest(tree.points);
         ensure!(
             widest <= MAX_OUTCOMES,
             "An action branches into {} outcomes, and a search takes at most {}. Lower \
