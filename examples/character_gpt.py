@@ -61,7 +61,8 @@ def pipeline(weights: dict[str, Any], backend: str) -> FusedPipeline:
     gpt = SimpleNamespace(
         tok_emb=weights["tokens"],
         pos_emb=weights["positions"],
-        blocks=[SimpleNamespace(n1=norm, n2=norm, attn=SimpleNamespace(n_heads=HEADS))] * len(blocks),
+        blocks=[SimpleNamespace(n1=norm, n2=norm, attn=SimpleNamespace(n_heads=HEADS))]
+        * len(blocks),
         norm_f=norm,
     )
     root = hybrid_from_gpt(
@@ -90,7 +91,9 @@ def twin_logits(weights: dict[str, Any], ids: Any) -> Any:
 def train(model: Any, steps: int) -> list[float]:
     rng, losses = np.random.default_rng(1), []
     for _ in range(steps):
-        windows = IDS.take(rng.integers(len(IDS), size=(BATCH, 1)) + range(CONTEXT + 1), mode="wrap")
+        windows = IDS.take(
+            rng.integers(len(IDS), size=(BATCH, 1)) + range(CONTEXT + 1), mode="wrap"
+        )
         target = np.eye(len(SYMBOLS), dtype=np.float32)[windows[:, 1:]]
         losses.append(cross_entropy(model.step(windows[:, :-1], target)[0], target))
     return losses
@@ -108,7 +111,9 @@ def main() -> None:
     given = options(__doc__, "character_gpt.png")
     weights = first_weights(np.random.default_rng(0), 1 if given.quick else 2)
     models = pipeline(weights, given.backend), Twin(twin_logits, weights, RATE)
-    figure, (curves, page) = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
+    figure, (curves, page) = plt.subplots(
+        1, 2, figsize=(9, 3.4), width_ratios=[4, 5], layout="constrained"
+    )
     texts = []
     for model, (label, colour, style) in zip(models, STYLES, strict=True):
         start = time.perf_counter()
@@ -122,11 +127,13 @@ def main() -> None:
         )
         curves.plot(10 + 20 * np.arange(len(losses)), losses, style, color=colour, label=label)
     print(texts[0])
-    curves.set(xlabel="Step", ylabel="Cross-entropy per character", yscale="log")
+    curves.set(xlabel="Step", ylabel="Cross-entropy per character", ylim=(0, None))
     curves.legend(frameon=False)
     curves.spines[["top", "right"]].set_visible(False)
     page.set_title(f"Predictive coding, given the first {CONTEXT} characters", size=10, loc="left")
-    page.text(0, 0.98, texts[0], family="monospace", size=9, va="top", linespacing=1.4, clip_on=True)
+    page.text(
+        0, 0.98, texts[0], family="monospace", size=9, va="top", linespacing=1.4, clip_on=True
+    )
     page.set_axis_off()
     if given.figure:
         figure.savefig(given.figure, dpi=90)

@@ -1,4 +1,4 @@
-"""Draws docs/figures/digits_convolution.png: a convolutional network beside its backpropagation twin.
+"""Draws docs/figures/digits_convolution.png: a convolutional network and its backpropagation twin.
 
 The images are the handwritten digits of Alpaydin and Kaynak (UCI repository), from scikit-learn.
 It also needs JAX and optax, for the twin.
@@ -62,7 +62,9 @@ def train(model: Any, x: Any, y: Any, test: tuple[Any, Any], epochs: int) -> np.
     for _ in range(epochs):
         batches = rng.permutation(len(x))[: len(x) // BATCH * BATCH].reshape(-1, BATCH)
         losses = [cross_entropy(model.step(x[rows], y[rows])[0], y[rows]) for rows in batches]
-        history.append((np.mean(losses), 100 * np.mean(model.predict(test[0]).argmax(1) == test[1])))
+        history.append(
+            (np.mean(losses), 100 * np.mean(model.predict(test[0]).argmax(1) == test[1]))
+        )
     return np.array(history)
 
 

@@ -20,7 +20,8 @@ _weighted: WeakKeyDictionary[Affine, dict[Any, FrozenKernel]] = WeakKeyDictionar
 
 
 def _flat(values: Array, dtype: Any) -> Array:
-    return np.require(values, dtype, ("C", "A")).ravel()
+    flat = np.asarray(values, dtype).ravel()
+    return flat if flat.flags.aligned else flat.copy()
 
 
 def _apply(kernel: FrozenKernel, x: Array, shape: tuple[int, ...]) -> Pulled:

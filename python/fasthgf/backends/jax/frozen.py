@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -59,29 +59,33 @@ def attention(x: Array, heads: int) -> Array:
     return _einsum("bhij,bhjd->bhid", weights, v).swapaxes(1, 2).reshape(batch, length, width)
 
 
-def _taps(x: Array, windows: Windows) -> list[Array]:
-    """For each pixel of the filter, its value in every window. Channels come last."""
-    x = jnp.pad(x.transpose(0, 2, 3, 1), ((0, 0), *windows.padding, (0, 0)))
-    spans = np.subtract(windows.padded, windows.filter) + 1
-    return [
-        lax.slice(x, (0, *tap, 0), (len(x), *(spans + tap), x.shape[3]), (1, *windows.strides, 1))
-        for tap in np.ndindex(windows.filter)
-    ]
+def _taps(x: Array, windows: Windows, axis: int) -> list[Array]:
+    """For each pixel of the filter along an axis, its value in every window. Channels come last.
+
+    On a CPU, XLA's own pooling and patches have far slower transposes than these slices.
+    """
+    span, stride = windows.padded[axis] - windows.filter[axis] + 1, windows.strides[axis]
+    taps = range(windows.filter[axis])
+    return [lax.slice_in_dim(x, tap, tap + span, stride, axis + 1) for tap in taps]
 
 
 @_pulled
 def patches(x: Array, windows: Windows) -> Array:
     shape = len(x), math.prod(windows.counts), x.shape[1] * math.prod(windows.filter)
-    return jnp.stack(_taps(x, windows), -1).reshape(shape)
+    x = jnp.pad(x.transpose(0, 2, 3, 1), ((0, 0), *windows.padding, (0, 0)))
+    for axis in (0, 1):
+        x = jnp.stack(_taps(x, windows, axis), -1)
+    return x.reshape(shape)
+
+
+def _first_largest(best: Array, value: Array) -> Array:
+    return jnp.where((value > best) | jnp.isnan(value), value, best)
 
 
 @_pulled
 def pool(x: Array, windows: Windows, kind: str) -> Array:
-    pooled, *others = _taps(x, windows)
-    for tap in others:
-        pooled = (
-            pooled + tap
-            if kind == "avg"
-            else jnp.where((tap > pooled) | jnp.isnan(tap), tap, pooled)
-        )
-    return (pooled / (len(others) + 1) if kind == "avg" else pooled).transpose(0, 3, 1, 2)
+    x = x.transpose(0, 2, 3, 1)
+    for axis in (1, 0):
+        taps = _taps(x, windows, axis)
+        x = reduce(lax.add, taps) / len(taps) if kind == "avg" else reduce(_first_largest, taps)
+    return x.transpose(0, 3, 1, 2)

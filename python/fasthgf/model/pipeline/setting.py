@@ -58,7 +58,10 @@ def namespace(x: Any) -> Any:
 
 def floats(x: Any) -> Array:
     """`x` as the backend's array, in the pipeline's dtype."""
-    xp, dtype = namespace(x), current().dtype
+    backend, dtype = current()[:2]
+    if backend == "rust":
+        return np.asarray(x, dtype)
+    xp = namespace(x)
     if dtype is None:
         x = xp.asarray(x)
         return x if x.dtype == np.float32 else x.astype(float, copy=False)
