@@ -173,9 +173,9 @@ def _draw(
         ax.set_ylabel(label)
     if network.divergence:
         for ax in axs:
-            label = f"Diverged at node {network.divergence.node}" if ax is axs[0] else None
+            note = f"Diverged at node {network.divergence.node}" if ax is axs[0] else None
             ax.axvline(
-                time.times[network.divergence.trial], color=style.RED, linestyle="-.", label=label
+                time.times[network.divergence.trial], color=style.RED, linestyle="-.", label=note
             )
     axs[-1].set_xlabel(time.label)
     return np.array(axs, dtype=object)

@@ -2,7 +2,7 @@
 
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyList, PyString};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString};
 
 /// One key of a dictionary.
 #[derive(FromPyObject)]
@@ -38,7 +38,12 @@ impl Reading {
         self.has_own_keys |= holder.len() != entries.len();
         let item = |key: &Py<PyString>| holder.get_item(key).ok().flatten();
         entries.iter().try_for_each(|entry| match entry {
-            Entry::Number(key, slot) => self.set(*slot, item(key)?.cast::<PyFloat>().ok()?.value()),
+            Entry::Number(key, slot) => {
+                let number = item(key)?;
+                let whole = || number.cast_exact::<PyInt>().ok()?.extract::<f64>().ok();
+                let float = number.cast::<PyFloat>().ok().map(|float| float.value());
+                self.set(*slot, float.or_else(whole)?)
+            }
             Entry::Vector(key, slots) if slots.is_empty() => item(key).map(drop),
             Entry::Vector(key, slots) => {
                 let array = item(key)?.cast_into_exact::<PyArray1<f64>>().ok()?;
