@@ -44,7 +44,7 @@ def test_a_first_result_loads_no_package_but_numpy():
     assert {name for name in loaded.split() if not name.startswith("_")} == {"fasthgf", "numpy"}
 
 
-@pytest.mark.parametrize("level", ["portable", "avx2", "avx512"])
+@pytest.mark.parametrize("level", ["portable", "neon", "avx2", "avx512"])
 def test_the_environment_chooses_simd_level_and_threads(level):
     code = (
         "import fasthgf as f; model = f.Model(f.Network().add_nodes().add_nodes(value_children=0).add_nodes(volatility_children=1))\n"

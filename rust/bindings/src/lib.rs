@@ -30,7 +30,7 @@ fn get_num_threads() -> usize {
     exec::num_threads()
 }
 
-/// The instruction set in use: "avx512", "avx2" or "portable".
+/// The instruction set in use: "avx512", "avx2", "neon" or "portable".
 #[pyfunction]
 fn simd_level() -> &'static str {
     Level::current().into()

@@ -19,7 +19,6 @@ impl Aligned {
         &mut bytemuck::cast_slice_mut(&mut self.0)[..length]
     }
 
-    #[cfg(target_arch = "x86_64")]
     pub fn as_ptr(&self) -> *const u8 {
         self.0.as_ptr().cast()
     }

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use super::aligned::Aligned;
 use super::interpreter::{self, Interpreter};
 use super::level::Level;
+use super::native::Code;
 use super::port::{Port, Stream};
 use crate::num::{Binary, Float, Op, Program, Unary};
 
@@ -38,10 +39,11 @@ impl Target {
             let filling = (per_cycle * cycles as f64 / instructions as f64).ceil() as usize;
             filling.max(cached / instructions).clamp(1, MAX_VECTORS)
         };
+        let native = level.vector_bytes() / size_of::<F>();
         let (vector, vectors) = match level {
             Level::Portable => (interpreter::LANES, 1),
-            Level::Avx2 => (32 / size_of::<F>(), interleaved(1650, 1.6)),
-            Level::Avx512 => (64 / size_of::<F>(), interleaved(2600, 2.2)),
+            Level::Avx2 => (native, interleaved(1650, 1.6)),
+            Level::Neon | Level::Avx512 => (native, interleaved(2600, 2.2)),
         };
         Self { level, vector, vectors }
     }
@@ -73,8 +75,7 @@ fn size_and_depth(program: &Program) -> (usize, usize) {
 
 enum Engine {
     Interpreted(Interpreter),
-    #[cfg(target_arch = "x86_64")]
-    Native(super::x86::Code),
+    Native(Code),
 }
 
 pub(super) struct Kernel<F> {
@@ -97,11 +98,9 @@ impl<F: Float> Kernel<F> {
             "a program runs in the precision it was recorded for"
         );
         assert_eq!((inputs.len(), outputs.len()), (program.inputs(), program.outputs().len()));
-        #[cfg(target_arch = "x86_64")]
         if target.level != Level::Portable {
             // Systems that forbid executable memory get the interpreter.
-            if let Ok(code) = super::x86::Code::new(program, inputs, outputs, target.level, vectors)
-            {
+            if let Ok(code) = Code::new(program, inputs, outputs, target.level, vectors) {
                 return Self { engine: Engine::Native(code), float: PhantomData };
             }
         }
@@ -110,7 +109,6 @@ impl<F: Float> Kernel<F> {
         Self { engine, float: PhantomData }
     }
 
-    #[cfg(target_arch = "x86_64")]
     pub fn is_native(&self) -> bool {
         matches!(self.engine, Engine::Native(_))
     }
@@ -129,7 +127,6 @@ impl<F: Float> Kernel<F> {
             Engine::Interpreted(interpreter) => unsafe {
                 interpreter.run(frame, streams, rows, scratch)
             },
-            #[cfg(target_arch = "x86_64")]
             // SAFETY: as above, and `Target::new` checked that the CPU has the instructions.
             Engine::Native(code) => unsafe {
                 code.run(frame.as_mut_ptr().cast(), streams, rows, scratch)

@@ -7,8 +7,9 @@ use strum::{EnumString, IntoStaticStr};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Level {
-    /// The interpreter, on the vectors that every CPU of the target has: NEON or SSE2.
+    /// The interpreter, on the vectors that every CPU of the target has.
     Portable,
+    Neon,
     Avx2,
     Avx512,
 }
@@ -16,10 +17,18 @@ pub enum Level {
 impl Level {
     /// The levels that this CPU has, slowest first.
     pub fn available() -> Vec<Self> {
-        [Self::Portable, Self::Avx2, Self::Avx512]
+        [Self::Portable, Self::Neon, Self::Avx2, Self::Avx512]
             .into_iter()
             .filter(|level| level.is_available())
             .collect()
+    }
+
+    pub(super) fn vector_bytes(self) -> usize {
+        match self {
+            Self::Portable | Self::Neon => 16,
+            Self::Avx2 => 32,
+            Self::Avx512 => 64,
+        }
     }
 
     pub fn is_available(self) -> bool {
@@ -28,13 +37,14 @@ impl Level {
             use std::arch::is_x86_feature_detected as has;
             match self {
                 Self::Portable => true,
+                Self::Neon => false,
                 Self::Avx2 => has!("avx2") && has!("fma"),
                 Self::Avx512 => has!("avx512f") && has!("avx512dq") && has!("avx512vl"),
             }
         }
         #[cfg(not(target_arch = "x86_64"))]
         {
-            self == Self::Portable
+            self == Self::Portable || (self == Self::Neon && cfg!(target_arch = "aarch64"))
         }
     }
 

@@ -1,7 +1,7 @@
 //! Runs programs on the CPU: a lane per independent job, and a thread per block of lanes.
 //!
-//! On x86-64 a program becomes AVX2 or AVX-512 machine code, which takes well under a millisecond
-//! for a usual network. Elsewhere an interpreter runs it over arrays that the compiler vectorises.
+//! A program becomes AVX2, AVX-512 or NEON machine code, which takes about a millisecond for a usual
+//! network. On other CPUs an interpreter runs it over arrays that the compiler vectorises.
 
 mod aligned;
 mod crew;
@@ -10,11 +10,10 @@ mod interpreter;
 mod kernel;
 mod level;
 mod map;
+mod native;
 mod port;
 mod runner;
 mod threads;
-#[cfg(target_arch = "x86_64")]
-mod x86;
 
 pub use crew::Crew;
 pub use grid::{Along, Bound, Grid, LINE, Operand};

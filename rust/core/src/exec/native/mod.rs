@@ -1,22 +1,29 @@
-//! Compiles a program to x86-64 vector code: choose instructions, order them, give them
+//! Compiles a program to x86-64 or AArch64 vector code: choose instructions, order them, give them
 //! registers, encode them.
 
 mod allocate;
-mod encode;
+mod encoder;
 mod instruction;
+mod neon;
 mod schedule;
+mod x86;
 
 use memmap2::{Mmap, MmapMut};
 
 use self::allocate::Allocator;
-use self::encode::Assembler;
+use self::encoder::{Encoder, Shape};
+use self::neon::Neon;
+use self::x86::X86;
 use super::aligned::Aligned;
 use super::level::Level;
 use super::port::{Port, Stream};
 use crate::num::Program;
 
 /// The arguments are the frame, the streams, the rows (at least one), the constants and the scratch.
+#[cfg(target_arch = "x86_64")]
 type Entry = unsafe extern "sysv64" fn(*mut u8, *mut Stream, usize, *const u8, *mut u8);
+#[cfg(not(target_arch = "x86_64"))]
+type Entry = unsafe extern "C" fn(*mut u8, *mut Stream, usize, *const u8, *mut u8);
 
 pub(super) struct Code {
     text: Mmap,
@@ -37,17 +44,29 @@ impl Code {
         let (sources, instructions) =
             instruction::select(&program, inputs, outputs, level == Level::Avx512);
         let instructions = schedule::reorder(&instructions, sources.len(), vectors.max(1));
-        let mut assembler = Assembler::new(level, program.precision(), vectors == 0);
+        let vector_bytes = if vectors == 0 { 16 } else { level.vector_bytes() };
+        let shape = Shape { precision: program.precision(), scalar: vectors == 0, vector_bytes };
+        let encoder: &mut dyn Encoder = match level {
+            Level::Neon => &mut Neon::new(shape),
+            _ => &mut X86::new(shape, level == Level::Avx512),
+        };
         let (constants, scratch_bytes) =
-            Allocator::emit(&mut assembler, &sources, &instructions, vectors.max(1));
+            Allocator::emit(encoder, &sources, &instructions, vectors.max(1));
         let streams = inputs.iter().chain(outputs).map(|port| match *port {
             Port::Frame(_) => 0,
             Port::Lanes { stream, .. } | Port::Shared { stream, .. } => stream + 1,
         });
-        let bytes = assembler.close_loop(streams.max().unwrap_or(0));
+        let bytes = encoder.close_loop(streams.max().unwrap_or(0));
         let mut text = MmapMut::map_anon(bytes.len())?;
         text.copy_from_slice(&bytes);
-        Ok(Self { text: text.make_exec()?, constants, scratch_bytes })
+        let text = text.make_exec()?;
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: the range is that of a live mapping.
+        if !unsafe { clear_cache::clear_cache(text.as_ptr_range().start, text.as_ptr_range().end) }
+        {
+            return Err(std::io::Error::last_os_error());
+        }
+        Ok(Self { text, constants, scratch_bytes })
     }
 
     /// # Safety

@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::encode::{Address, Assembler, Base, Operand, Product, Register};
+use super::encoder::{Address, Base, Encoder, MASK_REGISTER, Operand, Product, Register};
 use super::instruction::{Action, Instruction, Pairwise, Source};
 use super::schedule::Issue;
 use crate::exec::aligned::Aligned;
@@ -24,7 +24,7 @@ struct Whereabouts {
 }
 
 pub(super) struct Allocator<'a> {
-    assembler: &'a mut Assembler,
+    encoder: &'a mut dyn Encoder,
     sources: &'a [Source],
     copies: usize,
     values: Vec<Whereabouts>,
@@ -40,14 +40,14 @@ pub(super) struct Allocator<'a> {
 impl<'a> Allocator<'a> {
     /// Emits the instructions. Returns the constants that they read and the scratch that they need.
     pub fn emit(
-        assembler: &'a mut Assembler,
+        encoder: &'a mut dyn Encoder,
         sources: &'a [Source],
         instructions: &[Issue],
         copies: usize,
     ) -> (Aligned, usize) {
         let mut allocator = Self {
-            occupants: vec![None; assembler.registers()],
-            assembler,
+            occupants: vec![None; encoder.registers()],
+            encoder,
             sources,
             copies,
             values: vec![
@@ -77,8 +77,9 @@ impl<'a> Allocator<'a> {
     }
 
     fn address(&self, port: Port, copy: usize) -> Address {
-        let (single, value_bytes) = (self.assembler.scalar, self.assembler.value_bytes());
-        let bytes = if single { value_bytes } else { self.assembler.vector_bytes() };
+        let (single, value_bytes) =
+            (self.encoder.shape().scalar, self.encoder.shape().value_bytes());
+        let bytes = if single { value_bytes } else { self.encoder.shape().vector_bytes };
         let lanes = |base, index: usize| Address {
             base,
             offset: (index * self.copies + copy) * bytes,
@@ -95,12 +96,12 @@ impl<'a> Allocator<'a> {
 
     fn place_sources(&mut self) -> Aligned {
         let (mut constants, mut offset, bytes) =
-            (Aligned::default(), 0, self.assembler.vector_bytes());
+            (Aligned::default(), 0, self.encoder.shape().vector_bytes);
         for (id, &source) in self.sources.iter().enumerate() {
             match source {
                 Source::Constant(value) => {
                     let vector = &mut constants.first::<u8>(offset + bytes)[offset..];
-                    match self.assembler.precision {
+                    match self.encoder.shape().precision {
                         Precision::Single => bytemuck::cast_slice_mut(vector).fill(value as f32),
                         Precision::Double => bytemuck::cast_slice_mut(vector).fill(value),
                     }
@@ -157,25 +158,25 @@ impl<'a> Allocator<'a> {
                 let (a, b) =
                     if commutes && self.values[a].register.is_none() { (b, a) } else { (a, b) };
                 let (a, b, result) = (self.register(a), self.operand(b), result(self));
-                self.assembler.pairwise(op, result, a, b);
+                self.encoder.pairwise(op, result, a, b);
                 Some(result)
             }
             Action::Unary(op) => {
                 let (a, result) = (self.register(a), result(self));
-                self.assembler.unary(op, result, a);
+                self.encoder.unary(op, result, a);
                 Some(result)
             }
             Action::Select(compare) => {
                 let (left, right) = (self.register(a), self.operand(b));
-                self.assembler.compare(compare, left, right);
+                self.encoder.pairwise(Pairwise::Mask(compare), MASK_REGISTER, left, right);
                 let (no, yes, result) = (self.register(d), self.operand(c), result(self));
-                self.assembler.blend(result, no, yes, None);
+                self.encoder.blend(result, MASK_REGISTER, yes, no);
                 Some(result)
             }
             Action::Blend => {
                 let (mask, no, yes, result) =
                     (self.register(a), self.register(c), self.operand(b), result(self));
-                self.assembler.blend(result, no, yes, Some(mask));
+                self.encoder.blend(result, mask, yes, no);
                 Some(result)
             }
             Action::Fused { negate_product, negate_term } => {
@@ -205,9 +206,11 @@ impl<'a> Allocator<'a> {
         negate: (bool, bool),
     ) -> Register {
         let in_register = arguments.map(|value| self.values[value].register);
-        let dying = (0..3).find(|&at| in_register[at].is_some() && later_uses[at] == NEVER);
+        let mut overwritable = if self.encoder.overwrites_factors() { 0..3 } else { 2..3 };
+        let dying =
+            overwritable.clone().find(|&at| in_register[at].is_some() && later_uses[at] == NEVER);
         let overwritten =
-            dying.or_else(|| in_register.iter().position(Option::is_none)).unwrap_or(2);
+            dying.or_else(|| overwritable.find(|&at| in_register[at].is_none())).unwrap_or(2);
         let (mut second, mut third) = ((overwritten + 1) % 3, (overwritten + 2) % 3);
         if in_register[second].is_none() {
             (second, third) = (third, second);
@@ -220,10 +223,10 @@ impl<'a> Allocator<'a> {
         let (second, third) = (self.register(arguments[second]), self.operand(arguments[third]));
         let result = dying.and_then(|at| in_register[at]).unwrap_or_else(|| {
             let copy = self.spare_register();
-            self.assembler.load(copy, self.location(arguments[overwritten]));
+            self.encoder.load(copy, self.location(arguments[overwritten]));
             copy
         });
-        self.assembler.fused(product, negate, result, second, third);
+        self.encoder.fused(product, negate, result, second, third);
         result
     }
 
@@ -235,7 +238,7 @@ impl<'a> Allocator<'a> {
             self.register(input);
             self.values[input].memory = None;
         }
-        self.assembler.store(address, source);
+        self.encoder.store(address, source);
     }
 
     fn location(&self, value: Value) -> Operand {
@@ -258,7 +261,7 @@ impl<'a> Allocator<'a> {
     fn register(&mut self, value: Value) -> Register {
         self.values[value].register.unwrap_or_else(|| {
             let register = self.spare_register();
-            self.assembler.load(register, self.location(value));
+            self.encoder.load(register, self.location(value));
             self.occupy(register, value);
             register
         })
@@ -300,10 +303,10 @@ impl<'a> Allocator<'a> {
         if self.values[victim].memory.is_none() {
             let address = self.free_scratch.pop().unwrap_or_else(|| {
                 let offset = self.scratch_bytes;
-                self.scratch_bytes += self.assembler.vector_bytes();
+                self.scratch_bytes += self.encoder.shape().vector_bytes;
                 Address { base: Base::Scratch, offset, single: false }
             });
-            self.assembler.store(address, register);
+            self.encoder.store(address, register);
             self.values[victim].memory = Some(address);
         }
         register
