@@ -215,7 +215,8 @@ def _embed(part: PCModule | None, state: Any, table: Array, ids: Array) -> tuple
     xp = setting.namespace(ids)
     if part is None:
         return setting.floats(xp.asarray(table)[ids]), ()
-    return forward(part, state, setting.floats(ids[..., None] == xp.arange(len(table))))
+    one_hot = ids[..., None] == xp.arange(len(table), dtype=ids.dtype)
+    return forward(part, state, setting.floats(one_hot))
 
 
 def _judge_ids(path: str, length: int, vocabulary: int, found: list[int]) -> None:

@@ -1,6 +1,5 @@
 """The part that learns: a deep network."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -27,11 +26,13 @@ class LearnerState(NamedTuple):
 
     @classmethod
     def of(cls, state: State) -> "LearnerState":
-        return cls(State(*state[:3], {}), state.optimiser)
+        weights, units, beliefs, optimiser = state
+        return cls(State(weights, units, beliefs, {}), optimiser)
 
     @property
     def whole(self) -> State:
-        return State(*self.network[:3], self.optimiser)
+        (weights, units, beliefs, _), optimiser = self
+        return State(weights, units, beliefs, optimiser)
 
 
 class _Sweep(NamedTuple):
@@ -179,7 +180,7 @@ class DeepNetworkAdapter(PCModule):
 
 
 def _rows(machine: Machine, values: Array) -> Array:
-    rows = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
+    rows = values.reshape(-1, values.shape[-1])
     if machine.backend_name == "rust":
         return data.dense(rows, machine.structure.dtype)
     return rows

@@ -58,10 +58,10 @@ def namespace(x: Any) -> Any:
 
 def floats(x: Any) -> Array:
     """`x` as the backend's array, in the pipeline's dtype."""
-    backend, dtype = current()[:2]
-    if backend == "rust":
-        return np.asarray(x, dtype)
-    xp = namespace(x)
+    own = current()
+    if own.backend == "rust":
+        return np.asarray(x, own.dtype)
+    xp, dtype = namespace(x), own.dtype
     if dtype is None:
         x = xp.asarray(x)
         return x if x.dtype == np.float32 else x.astype(float, copy=False)

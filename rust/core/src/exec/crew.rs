@@ -3,9 +3,13 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{OnceLock, RwLock, TryLockError};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::threads::{Watch, pool};
 use crate::Result;
+
+/// How long a thread waits awake, where sleeping and waking would cost about as much.
+const MOMENT: Duration = Duration::from_micros(150);
 
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
@@ -58,10 +62,21 @@ impl<'a> Crew<'a> {
             dismissed: AtomicBool::new(false),
         };
         let Some(pool) = pool else { return body(&crew) };
+        let serving = AtomicUsize::new(members - 1);
         pool.in_place_scope(|scope| {
-            let crew = &crew;
-            (1..members).for_each(|member| scope.spawn(move |_| crew.serve(member)));
-            let _dismiss = Finally(|| crew.dismissed.store(true, Relaxed));
+            let (crew, serving) = (&crew, &serving);
+            for member in 1..members {
+                scope.spawn(move |_| {
+                    crew.serve(member);
+                    serving.fetch_sub(1, Relaxed);
+                });
+            }
+            let _dismiss = Finally(|| {
+                crew.dismissed.store(true, Relaxed);
+                // The scope would wait asleep, and waking takes longer than the helpers do.
+                let since = Instant::now();
+                spin_until(|| serving.load(Relaxed) == 0 || since.elapsed() > MOMENT, || ());
+            });
             body(crew)
         })
     }

@@ -5,7 +5,7 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::Frozen;
+use super::{Frozen, lanewise};
 use crate::deep::product::{Number, Panels, Product, Strided, transpose};
 use crate::deep::{Buffer, padded};
 use crate::exec::{Along, Grid, LINE, Operand};
@@ -131,7 +131,12 @@ impl<F: Number> Attention<F> {
 
 #[inline(always)]
 fn scaled<F: Number>(from: &[F], scale: F, to: &mut [F]) {
-    to.iter_mut().zip(from).for_each(|(to, &from)| *to = from * scale);
+    let ((whole, tail), (places, rest)) =
+        (from.as_chunks::<8>(), to[..from.len()].as_chunks_mut::<8>());
+    for (to, &from) in places.iter_mut().zip(whole) {
+        *to = lanewise(from, [scale; 8], |a, b| a * b);
+    }
+    rest.iter_mut().zip(tail).for_each(|(to, &from)| *to = from * scale);
 }
 
 impl<'a, F: Number> Head<'a, F> {
@@ -230,14 +235,6 @@ impl<'a, F: Number> Head<'a, F> {
             }
         });
     }
-}
-
-#[inline(always)]
-fn lanewise<F: Copy>(mut left: [F; LINE], right: [F; LINE], join: impl Fn(F, F) -> F) -> [F; LINE] {
-    for lane in 0..LINE {
-        left[lane] = join(left[lane], right[lane]);
-    }
-    left
 }
 
 impl<F: Number> Frozen<F> for Attention<F> {

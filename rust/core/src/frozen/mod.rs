@@ -17,8 +17,8 @@ use crate::{Result, ensure};
 
 /// Work, in multiplications of a matrix product: what a thread takes at a time, and what repays
 /// waking a second one.
-const TASK_COST: usize = 1 << 19;
-const WORTH_SHARING: usize = 1 << 21;
+const TASK_COST: usize = 1 << 18;
+const WORTH_SHARING: usize = 1 << 20;
 /// A task's items come in multiples of this if they are that cheap, to fill whole vectors and tiles.
 const ROUND_ITEMS: usize = 192;
 
@@ -69,4 +69,17 @@ pub fn apply<F: Number>(
         watch.advance(0)
     })?;
     Ok(result)
+}
+
+/// Joins two arrays lane by lane, in a form that the compiler vectorises.
+#[inline(always)]
+fn lanewise<F: Copy, const N: usize>(
+    mut left: [F; N],
+    right: [F; N],
+    join: impl Fn(F, F) -> F,
+) -> [F; N] {
+    for lane in 0..N {
+        left[lane] = join(left[lane], right[lane]);
+    }
+    left
 }

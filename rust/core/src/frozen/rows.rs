@@ -98,7 +98,7 @@ impl<F: Number> Frozen<F> for LayerNorm<F> {
     }
 
     fn cost(&self) -> usize {
-        16 * self.weight.len()
+        32 * self.weight.len()
     }
 
     fn forward(&self, x: &[F], y: &mut [F]) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Frozen;
+use super::{Frozen, lanewise};
 use crate::deep::product::Number;
 use crate::{Result, ensure};
 
@@ -145,9 +145,6 @@ pub struct Pool {
     taps: Vec<usize>,
 }
 
-/// The channels that pooling takes at a time, if there are that many.
-const LANES: usize = 4;
-
 #[inline(always)]
 fn lanes<F: Copy, const N: usize>(values: &[F], first: usize) -> [F; N] {
     *values[first..].first_chunk().expect("a window lies within its plane")
@@ -160,31 +157,29 @@ impl Pool {
         Ok(Self { largest, depth, plane_values, corners: windows.corners(), taps: windows.taps() })
     }
 
-    /// The pooled values of `N` channels of the window at `first`, and the tap of each first maximum.
+    /// The pooled values of `N` channels of the window at `first`.
     #[inline(always)]
-    fn pooled<F: Number, const N: usize>(&self, x: &[F], first: usize) -> ([F; N], [u32; N]) {
-        let (mut pooled, mut winners) = (lanes::<F, N>(x, first), [0; N]);
-        for (tap, offset) in self.taps.iter().enumerate().skip(1) {
-            let values = lanes::<F, N>(x, first + offset);
-            for lane in 0..N {
-                let (value, best) = (values[lane], pooled[lane]);
-                if self.largest {
-                    #[expect(clippy::eq_op, reason = "a NaN wins, so that it is seen")]
-                    let wins = (value > best) | (value != value);
-                    pooled[lane] = std::hint::select_unpredictable(wins, value, best);
-                    winners[lane] =
-                        std::hint::select_unpredictable(wins, tap as u32, winners[lane]);
-                } else {
-                    pooled[lane] = best + value;
-                }
+    fn pooled<F: Number, const N: usize>(&self, x: &[F], first: usize) -> [F; N] {
+        let mut pooled = lanes::<F, N>(x, first);
+        if self.largest {
+            // A NaN spreads through the sum, so that it is seen.
+            let mut flaws = [F::default(); N];
+            for offset in &self.taps {
+                let values = lanes(x, first + offset);
+                pooled = lanewise(pooled, values, |a, b| if a > b { a } else { b });
+                flaws = lanewise(flaws, values, |flaw, value| flaw + value * F::default());
             }
+            return lanewise(pooled, flaws, |a, b| a + b);
         }
-        let share = self.share::<F>();
-        (pooled.map(|value| value * share), winners)
+        for offset in &self.taps[1..] {
+            pooled = lanewise(pooled, lanes(x, first + offset), |a, b| a + b);
+        }
+        self.shared(pooled)
     }
 
-    fn share<F: Number>(&self) -> F {
-        F::narrow(if self.largest { 1.0 } else { 1.0 / self.taps.len() as f64 })
+    #[inline(always)]
+    fn shared<F: Number, const N: usize>(&self, values: [F; N]) -> [F; N] {
+        lanewise(values, [F::narrow(1.0 / self.taps.len() as f64); N], |a, b| a * b)
     }
 
     /// Calls `visit` with the places in the input and in the output of each `N` channels of each window.
@@ -203,27 +198,29 @@ impl Pool {
 
     fn gather<F: Number, const N: usize>(&self, x: &[F], y: &mut [F]) {
         self.each::<N>(x.len(), |first, out| {
-            y[out..out + N].copy_from_slice(&self.pooled::<F, N>(x, first).0);
+            y[out..out + N].copy_from_slice(&self.pooled::<F, N>(x, first));
         });
     }
 
     fn spread<F: Number, const N: usize>(&self, x: &[F], error: &[F], input_error: &mut [F]) {
-        input_error.fill(F::default());
-        let share = self.share::<F>();
+        let (zero, one) = (F::default(), F::narrow(1.0));
+        input_error.fill(zero);
         self.each::<N>(x.len(), |first, out| {
-            let errors = lanes::<F, N>(error, out).map(|error| error * share);
-            let winners = self.largest.then(|| self.pooled::<F, N>(x, first).1);
-            for (tap, offset) in self.taps.iter().enumerate() {
-                let (mut sums, winners) = (
-                    lanes::<F, N>(input_error, first + offset),
-                    winners.unwrap_or([tap as u32; N]),
-                );
-                for lane in 0..N {
-                    let won = winners[lane] == tap as u32;
-                    sums[lane] = sums[lane]
-                        + std::hint::select_unpredictable(won, errors[lane], F::default());
-                }
-                input_error[first + offset..][..N].copy_from_slice(&sums);
+            let mut add = |at: usize, errors: [F; N]| {
+                let sums = lanewise(lanes(input_error, at), errors, |a, b| a + b);
+                input_error[at..at + N].copy_from_slice(&sums);
+            };
+            let mut left = lanes::<F, N>(error, out);
+            if !self.largest {
+                return self.taps.iter().for_each(|offset| add(first + offset, self.shared(left)));
+            }
+            let largest = self.pooled(x, first);
+            for offset in &self.taps {
+                let values = lanes(x, first + offset);
+                let hits = lanewise(values, largest, |a, b| if a == b { one } else { zero });
+                let taken = lanewise(left, hits, |a, b| a * b);
+                left = lanewise(left, taken, |a, b| a - b);
+                add(first + offset, taken);
             }
         });
     }
@@ -239,15 +236,17 @@ impl<F: Number> Frozen<F> for Pool {
     }
 
     fn forward(&self, x: &[F], y: &mut [F]) {
-        match self.depth % LANES {
-            0 => self.gather::<F, LANES>(x, y),
+        match self.depth % 8 {
+            0 => self.gather::<F, 8>(x, y),
+            4 => self.gather::<F, 4>(x, y),
             _ => self.gather::<F, 1>(x, y),
         }
     }
 
     fn backward(&self, x: &[F], error: &[F], input_error: &mut [F]) {
-        match self.depth % LANES {
-            0 => self.spread::<F, LANES>(x, error, input_error),
+        match self.depth % 8 {
+            0 => self.spread::<F, 8>(x, error, input_error),
+            4 => self.spread::<F, 4>(x, error, input_error),
             _ => self.spread::<F, 1>(x, error, input_error),
         }
     }

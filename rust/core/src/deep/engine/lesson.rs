@@ -9,6 +9,8 @@ use crate::deep::plan::{Plan, Sink};
 use crate::exec::{LINE, Operand};
 
 const PATCH_LINES: usize = 96;
+const THIN_PATCH_LINES: usize = 18;
+const FEW_PATCHES: usize = 6;
 const PATCH_PANELS: usize = 4;
 /// The last patch of a panel has the bias as well.
 pub(super) const PATCH_VALUES: usize = (PATCH_LINES + 1) * PATCH_PANELS * LINE;
@@ -50,17 +52,26 @@ impl Patch {
         (self.start..).step_by(self.lines_in_panel * LINE).take(self.panels.len())
     }
 
-    pub fn all(architecture: &Architecture, lessons: &[Lesson]) -> Vec<Self> {
+    /// A small network may have a long batch, which threads can share only in thin patches.
+    pub fn all(architecture: &Architecture, lessons: &[Lesson], batched: bool) -> Vec<Self> {
+        match Self::of_height(architecture, lessons, PATCH_LINES) {
+            few if batched && few.len() < FEW_PATCHES => {
+                Self::of_height(architecture, lessons, THIN_PATCH_LINES)
+            }
+            patches => patches,
+        }
+    }
+
+    fn of_height(architecture: &Architecture, lessons: &[Lesson], height: usize) -> Vec<Self> {
         let mut patches = Vec::new();
         for (lesson, &Lesson { layer, .. }) in lessons.iter().enumerate() {
             let link = architecture.link(layer);
             let lines_in_panel = if link.dense { architecture.lines(layer) } else { 1 };
             let units = lines_in_panel - usize::from(link.bias);
             let panels = architecture.layers[link.child].size.div_ceil(LINE);
-            let together = PATCH_PANELS * (PATCH_LINES / lines_in_panel).max(1);
-            for line in (0..units).step_by(PATCH_LINES) {
-                let end =
-                    if line + PATCH_LINES < units { line + PATCH_LINES } else { lines_in_panel };
+            let together = PATCH_PANELS * (height / lines_in_panel).max(1);
+            for line in (0..units).step_by(height) {
+                let end = if line + height < units { line + height } else { lines_in_panel };
                 patches.extend((0..panels).step_by(together).map(|panel| Self {
                     lesson,
                     lines: line..end,

@@ -111,7 +111,7 @@ impl<F: Number> Engine<F> {
                 .collect(),
             grids,
             first_row_step: plan.steps.partition_point(|step| !plan.slots[step.target()].per_row),
-            patches: Patch::all(&architecture, &lessons),
+            patches: Patch::all(&architecture, &lessons, plan.batched),
             lessons,
             architecture,
             plan,

@@ -52,6 +52,18 @@ impl<F: Copy> Block<F> {
     }
 }
 
+/// Copies at least `size` values. Where both sides have room, a narrow row goes as whole lines,
+/// which costs far less than a copy of any length.
+#[inline(always)]
+fn copy_lines<F: Copy>(from: &[F], to: &mut [F], size: usize) {
+    match padded(size) {
+        room if room > from.len().min(to.len()) => to[..size].copy_from_slice(&from[..size]),
+        LINE => to[..LINE].copy_from_slice(&from[..LINE]),
+        room if room == 2 * LINE => to[..2 * LINE].copy_from_slice(&from[..2 * LINE]),
+        _ => to[..size].copy_from_slice(&from[..size]),
+    }
+}
+
 impl<'a, F: Number> Frame<'a, F> {
     pub fn new(
         engine: &'a Engine<F>,
@@ -232,11 +244,17 @@ impl<'a, F: Number> Frame<'a, F> {
                     &self.call.inputs[position][block.rows.start * size..block.rows.end * size];
                 // SAFETY: only this loop holds the rows.
                 let rows = unsafe { self.rows_of(to, block, 0..padded(size)) };
-                for (row, given) in rows.zip(given.chunks(size)) {
-                    row[..size].copy_from_slice(given);
-                    row[size..].fill(F::narrow(0.0));
-                    finite &= position > 0 || all_finite(given);
+                for (row, first) in rows.zip((0usize..).step_by(size)) {
+                    copy_lines(&given[first..], row, size);
+                    if !size.is_multiple_of(LINE) {
+                        let last = row.last_chunk_mut::<LINE>().expect("rows are padded");
+                        for (lane, value) in (0u32..).zip(last) {
+                            *value =
+                                if lane < (size % LINE) as u32 { *value } else { F::default() };
+                        }
+                    }
                 }
+                finite = position > 0 || all_finite(given);
             }
         }
         finite
@@ -281,12 +299,15 @@ impl<'a, F: Number> Frame<'a, F> {
 
     fn export(&self, block: &Block<F>) {
         for (&slot, output) in self.engine.layout.outputs.iter().zip(self.outputs) {
+            let (Operand { first, stride }, size) = (block.slots[slot], self.engine.size(slot));
+            let rows = block.rows.len();
             // SAFETY: an output has a row for each row of the call, and these are the block's own.
-            unsafe {
-                for (values, row) in self.read_rows(slot, block).zip(block.rows.clone()) {
-                    from_raw_parts_mut(output.at(row * values.len()), values.len())
-                        .copy_from_slice(values);
-                }
+            let own =
+                unsafe { from_raw_parts_mut(output.at(block.rows.start * size), rows * size) };
+            for row in 0..rows {
+                // SAFETY: the rows of a slot are padded.
+                let values = unsafe { from_raw_parts(first.add(row * stride), padded(size)) };
+                copy_lines(values, &mut own[row * size..], size);
             }
         }
     }
@@ -294,6 +315,9 @@ impl<'a, F: Number> Frame<'a, F> {
     /// Leaves the block's part of each mean.
     fn average(&self, index: usize, block: &Block<F>) {
         let layout = &self.engine.layout;
+        if layout.means_width == 0 {
+            return;
+        }
         let shares: Vec<_> =
             block.rows.clone().map(|row| F::narrow(self.row_weight(row))).collect();
         for (slot, start) in layout.means.iter().enumerate() {
