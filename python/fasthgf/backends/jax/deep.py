@@ -1,6 +1,6 @@
-"""Replays the plan of a deep network with JAX. Only the sums across units are written here."""
+"""Runs deep networks with JAX: the loop over steps, gradients, and the optimiser."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,13 +11,10 @@ from jax import lax
 
 from fasthgf.backends.deep.interface import COUNT, Job, Matrices, Moments, Result, Rule, Weights
 from fasthgf.backends.deep.structure import FIELD_ROWS, Request, Structure
+from fasthgf.backends.jax.deep_sweep import Fields, Sinks, dot, sweep
 from fasthgf.backends.jax.replay import evaluate, precision
 from fasthgf.checks import Array, is_traced
 from fasthgf.jax_scopes import concretely
-
-#: The stored fields that a plan touches, by their row in the units' table and their layer.
-Fields = dict[tuple[int, int], Array]
-Sinks = dict[str, list[Array]]
 
 _CARRIED = [FIELD_ROWS[name] for name in ("precision", "mean_vol", "precision_vol")]
 
@@ -59,13 +56,16 @@ def run(structure: Structure, job: Job, weights: Weights, units: Array, moments:
     fixed = (structure, request, rule and rule._replace(settings=()), batch)
     numbers = (time_steps, gain, rule.settings if rule else (), row_weights, recorded)
     state = (weights, units, moments)
-    traced = is_traced(inputs, state)
-    if traced:
-        changed, outputs, record, failure = _run(*fixed, state, inputs, numbers)
+    if is_traced(inputs, state):
+        changed, outputs, record, failure = _run(*fixed, True, state, inputs, numbers)
     else:
-        with concretely():
-            changed, outputs, record, failure = _run(*fixed, state, inputs, numbers)
-        step, layer = np.asarray(failure).tolist()
+        # A value that is not finite stays so. Only to find the step is every one checked.
+        for careful in (len(inputs[0]) == batch, True):
+            with concretely():
+                changed, outputs, record, failure = _run(*fixed, careful, state, inputs, numbers)
+            step, layer = np.asarray(failure).tolist()
+            if careful or step < 0:
+                break
         failure = None if step < 0 else (step, layer)
     weights, units, moments = (
         old if new is None else new for old, new in zip(state, changed, strict=True)
@@ -73,12 +73,13 @@ def run(structure: Structure, job: Job, weights: Weights, units: Array, moments:
     return Result(weights, units, moments, outputs, record, failure)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@partial(jax.jit, static_argnums=(0, 1, 2, 3, 4))
 def _run(
     structure: Structure,
     request: Request,
     rule: Rule | None,
     batch: int,
+    careful: bool,
     state: tuple[Weights, Array, Moments],
     inputs: Sequence[Array],
     numbers: tuple[Any, ...],
@@ -99,6 +100,10 @@ def _run(
             new = new.at[row, structure.columns(layer)].set(values)
         return new
 
+    def noted(failure: Array, index: Array, layer: Array) -> Array:
+        first = (failure[0] < 0) & (layer > -2)
+        return jnp.where(first, jnp.stack([index, layer]).astype(np.int32), failure)
+
     def step(carry: tuple[Any, ...], data: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
         (learnt, fields, failure), (index, given, time_step, shares) = carry, data
         total = jnp.asarray(batch, dtype) if shares is None else shares.sum()
@@ -110,11 +115,11 @@ def _run(
         scalars = {"time_step": time_step, "log_time_step": jnp.log(time_step), "gain": gain}
         scalars["row_weight"] = shares[:, None] if plan.batched else shares[0]
         own = given if plan.batched else [values[0] for values in given]
-        sinks = _sweep(
+        sinks = sweep(
             structure, request, learnt[0] if learnt else weights, units, fields, own, scalars
         )
         for name in ("stored", "evidence", "power"):
-            sinks[name] = [_dot(shares, v, 0, 0) if v.ndim == 2 else v for v in sinks[name]]
+            sinks[name] = [dot(shares, v, 0, 0) if v.ndim == 2 else v for v in sinks[name]]
         new_fields = dict(zip(stored, sinks["stored"], strict=True))
         new = _learn(structure, rule, settings, learnt, sinks) if rule else None
         if request.masked:
@@ -123,8 +128,10 @@ def _run(
                 keep(new, learnt),
                 keep(new_fields, fields) if plan.batched else new_fields,
             )
-        layer = _first_failed(structure, rule, given[0], new, new_fields)
-        failure = jnp.where((failure[0] < 0) & (layer > -2), jnp.stack([index, layer]), failure)
+        if careful:
+            failure = noted(
+                failure, index, _first_failed(structure, rule, given[0], new, new_fields)
+            )
         record = None if recorded is None else table(new_fields).ravel()[recorded]
         return (new, new_fields, failure), (sinks["output"], record)
 
@@ -142,75 +149,11 @@ def _run(
     else:
         carry, emitted = lax.scan(step, carry, data)
     (learnt, fields, failure), (outputs, record) = carry, emitted
+    if not careful:
+        failure = noted(failure, 0, _first_failed(structure, rule, inputs[0], learnt, fields))
     new_weights, moments = learnt or (None, None)
     outputs = [values.reshape(rows, values.shape[-1]) for values in outputs]
     return (new_weights, table(fields) if fields else None, moments), outputs, record, failure
-
-
-def _dot(left: Array, right: Array, left_axis: int, right_axis: int) -> Array:
-    # Accelerators would otherwise round float32 products to half as many digits.
-    axes = (((left_axis % left.ndim,), (right_axis,)), ((), ()))
-    return lax.dot_general(left, right, axes, precision=lax.Precision.HIGHEST)
-
-
-def _product(parts: tuple[Array, ...], value: Array, squared: bool, downward: bool) -> Array:
-    matrix = parts[0] ** 2 if squared else parts[0]
-    result = value * matrix if matrix.ndim == 1 else _dot(value, matrix, -1, int(downward))
-    return result + parts[1] if downward and not squared and len(parts) > 1 else result
-
-
-def _derivative(function: Callable[[Array], Array], order: int, value: Array) -> Array:
-    def scalar(x: Array) -> Array:
-        return jnp.asarray(function(x), x.dtype)
-
-    return jnp.vectorize([scalar, jax.jacfwd(scalar), jax.jacfwd(jax.jacfwd(scalar))][order])(value)
-
-
-def _sweep(
-    structure: Structure,
-    request: Request,
-    weights: Weights,
-    units: Array,
-    fields: Fields,
-    inputs: Sequence[Array],
-    scalars: dict[str, Array],
-) -> Sinks:
-    """The values of each sort of sink, in the plan's order."""
-    plan, values = structure.plan(request), dict[int, Array]()
-    slots = plan.slots
-    for name, detail, reads, writes in plan.steps:
-        (per_row, layer), read = slots[writes[0]], [values[slot] for slot in reads]
-        if name == "map":
-            shape = (len(inputs[0]),) * per_row + (structure.layers[layer or 0].size,)
-            results = [jnp.broadcast_to(result, shape) for result in evaluate(detail, read)]
-        elif name in scalars:
-            results = [scalars[name]]
-        elif name == "given":
-            results = [inputs[detail]]
-        elif name == "stored":
-            results = [
-                fields.get((detail, layer or 0), units[detail, structure.columns(layer or 0)])
-            ]
-        elif name in ("down", "up"):
-            owner = slots[reads[0]][1] if name == "down" else layer
-            results = [_product(weights[(owner or 0) - 1], read[0], detail, name == "down")]
-        elif name == "couple":
-            function = structure.layers[layer or 0].coupling.function
-            results = [_derivative(function or (lambda x: x), detail, read[0])]
-        else:
-            results = [_ACROSS[name](read[0], detail)]
-        values.update(zip(writes, results, strict=True))
-    names = ("output", "stored", "error", "activity", "evidence", "power")
-    sinks = plan.sinks
-    return {wanted: [values[slot] for name, slot, _ in sinks if name == wanted] for wanted in names}
-
-
-_ACROSS: dict[str, Callable[[Array, int], Array]] = {
-    "move": lambda value, _: value,
-    "max": lambda value, _: value.max(-1, keepdims=True),
-    "sum": lambda value, _: value.sum(-1, keepdims=True),
-    "pick": lambda value, unit: value[..., unit, None],
-}
 
 
 def _outer(parts: tuple[Array, ...], child: Array, own: Array) -> tuple[Array, ...]:
@@ -218,7 +161,7 @@ def _outer(parts: tuple[Array, ...], child: Array, own: Array) -> tuple[Array, .
     child, own = jnp.atleast_2d(child, own)
     if parts[0].ndim == 1:
         return ((child * own).sum(0),)
-    matrix = child[0, :, None] * own if len(own) == 1 else _dot(child, own, 0, 0)
+    matrix = child[0, :, None] * own if len(own) == 1 else dot(child, own, 0, 0)
     return (matrix, child.sum(0))[: len(parts)]
 
 
