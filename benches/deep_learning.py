@@ -69,7 +69,8 @@ def accuracy(seeds: Iterable[int]) -> None:
                 gaps.append(ours - theirs)
             show(data.__name__, coupling, depth, *cells)
     print(
-        f"\nDefault rule less backpropagation: {min(gaps):+.1f} to {max(gaps):+.1f}, mean {np.mean(gaps):+.1f}."
+        f"\nDefault rule less backpropagation: {min(gaps):+.1f} to {max(gaps):+.1f}, mean"
+        f" {np.mean(gaps):+.1f}."
     )
 
 
@@ -79,7 +80,7 @@ def interference(seeds: Iterable[int]) -> None:
         "Error in the two outputs, over the 20 rows after each reversal of the second.",
         *("Rule", "First output, largest", "First output, mean", "Second output, mean"),
     )
-    synaptic = {"learning_kind": "synaptic_uncertainty", "learning_kwargs": {"window": 2}}
+    synaptic = {"learning_kind": "synaptic_uncertainty", "learning_kwargs": {"window": 100}}
     rules: dict[str, tuple[float, dict[str, Any], dict[str, Any]]] = {
         'default rule, `"standard"` kind': (
             2,
@@ -122,6 +123,11 @@ def forgetting(seeds: Iterable[int]) -> None:
             )
             for variance in (0.01, 0.1)
         },
+        "the same at 0.1, with `increment_scale=100`": (
+            False,
+            kind
+            | {"learning_kwargs": {"window": 1e6, "prior_variance": 0.1, "increment_scale": 100}},
+        ),
         "backpropagation, Adam 0.001": (True, {"optimiser": adam(1e-3)}),
         "backpropagation, SGD 0.01": (True, {"optimiser": sgd(1e-2)}),
     }

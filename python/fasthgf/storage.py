@@ -1,4 +1,4 @@
-"""Saved files: safetensors that hold a JSON description and a format version. Loading runs no code."""
+"""Saved files: safetensors with a JSON description and a format version. Loading runs no code."""
 
 import json
 import os

@@ -3,6 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, Self
 
+from fasthgf._core import DEEP_FIELDS
+
+#: Every state field of a deep layer: seven of the value level, then six of the volatility level.
+RECORD_ALL = tuple(DEEP_FIELDS[:13])
+
 #: Node index to attribute name to value. The entry -1 holds what belongs to no node.
 Attributes = dict[int, dict[str, Any]]
 CouplingFunction = Callable[[Any], Any] | str | None

@@ -14,7 +14,7 @@ from fasthgf.checks import Array
 Weights = Any
 #: The same as an array per layer from 1 up, of the shapes in `Structure.shapes`.
 Matrices = Sequence[Array]
-#: An optimiser's state: `Weights` for each moment, the `COUNT` of steps, or an optax state's leaves.
+#: An optimiser's state: `Weights` for each moment, the `COUNT` of steps, or optax's leaves.
 Moments = dict[str, Any]
 COUNT = "count"
 

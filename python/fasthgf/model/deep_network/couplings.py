@@ -99,7 +99,7 @@ def are_alike(these: list[float], those: list[float]) -> bool:
 
 
 def is_rectifier(coupling: Coupling) -> bool:
-    """Whether it passes about half of its input, as relu does. `jax.nn.relu` counts like `"relu"`."""
+    """Whether it passes about half of its input. `jax.nn.relu` counts like `"relu"`."""
     if coupling.name is not None:
         return coupling.name in _RECTIFIERS
     own = samples(coupling)

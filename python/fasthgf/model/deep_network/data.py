@@ -1,4 +1,4 @@
-"""Checks the data that a network is given. Large arrays are not copied until a part of them is used."""
+"""Checks the data that a network is given, without copying large arrays."""
 
 from typing import Any
 
@@ -73,7 +73,8 @@ def _refuse_outside(
         bad = (part < low) | (part > high) | (np.isnan(part) & (not gaps))
         for at, column in np.argwhere(bad)[:1]:
             raise ValueError(
-                f"{argument} holds {part[at, column]:g} in row {first + at}, column {column}. {rule}"
+                f"{argument} holds {part[at, column]:g} in row {first + at}, column {column}."
+                f" {rule}"
             )
     return True
 
@@ -84,7 +85,7 @@ def check_predictors(x: Array, dtype: str) -> None:
 
 
 def predictors(x: Array, dtype: str) -> Array:
-    """`x` as a backend takes it. The backend finds what is not finite, but a cast could overflow."""
+    """`x` for a backend, which finds what is not finite. A cast could overflow before that."""
     if x.dtype != dtype:
         check_predictors(x, dtype)
     return dense(x, dtype)
@@ -95,21 +96,23 @@ def check_targets(argument: str, y: Array, layer: Layer, dtype: str) -> bool:
     if layer.kind not in ("binary", "categorical"):
         rule = f"Values must be finite in {dtype}; NaN marks one that is missing."
         return _refuse_outside(argument, y, -_LARGEST[dtype], _LARGEST[dtype], True, rule)
-    rule = f"A {layer.kind} layer takes 0 and 1, or probabilities; recode the targets. NaN marks one that is missing."
+    rule = f"A {layer.kind} layer takes 0 and 1, or probabilities, and NaN for missing. Recode it."
     missing = _refuse_outside(argument, y, -1e-6, 1 + 1e-6, True, rule)
     if layer.kind == "categorical":
         for first in range(0, len(y), _PART):
             totals = y[first : first + _PART].sum(axis=1)
             for at in np.flatnonzero(totals > 1.1)[:1]:
                 raise ValueError(
-                    f"Row {first + at} of {argument} sums to {totals[at]:g}, but a categorical layer"
-                    " takes one class, or a distribution, in each row. For several labels, use kind='binary'."
+                    f"Row {first + at} of {argument} sums to {totals[at]:g}, but a categorical"
+                    " layer"
+                    " takes one class, or a distribution, in each row. For several labels, use"
+                    " kind='binary'."
                 )
     return missing
 
 
 def with_gaps(y: Array, layer: Layer) -> tuple[Array, NDArray[np.float64]]:
-    """The targets with their gaps as a backend takes them, and 1 for each row that shows anything."""
+    """The targets as a backend takes them, and 1 for each row that shows anything."""
     gaps = np.isnan(y)
     unseen = gaps.any(axis=1) if layer.kind == "categorical" else gaps.all(axis=1)
     return np.where(unseen[:, None], y.dtype.type(np.nan), y), 1.0 - unseen

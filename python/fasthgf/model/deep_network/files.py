@@ -86,7 +86,8 @@ def _require_same(whose: str, saved: dict[str, Any], built: Any) -> None:
     for name, value in saved.items():
         if value != getattr(built, name):
             raise ValueError(
-                f"{whose} has {name}={value!r} in the file and {getattr(built, name)!r} here. Load it"
+                f"{whose} has {name}={value!r} in the file and {getattr(built, name)!r} here. Load"
+                " it"
                 " into an empty DeepNetwork, or with fasthgf.load."
             )
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-
 from fasthgf.backends.deep.structure import Layer, weight_shape
 from fasthgf.checks import Array, one_of, whole_number
 from fasthgf.model.deep_network.couplings import is_rectifier

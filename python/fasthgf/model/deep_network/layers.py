@@ -1,4 +1,4 @@
-"""Checks the description of a network's options and layers, and gives its units their first values."""
+"""Checks a network's options and layers, and gives its units their first values."""
 
 import math
 from collections.abc import Mapping
@@ -12,9 +12,8 @@ from fasthgf._core import DEEP_FIELDS
 from fasthgf.backends.deep.structure import FIELD_ROWS, Coupling, Layer, Options
 from fasthgf.checks import numbers, one_of, suggestion, whole_number
 from fasthgf.model.deep_network.couplings import CouplingFn
+from fasthgf.typing import RECORD_ALL
 
-#: Every state field: seven of the value level, then six of the volatility level.
-RECORD_ALL = tuple(DEEP_FIELDS[:13])
 SCHEMES = ("robust", "unbounded", "eHGF", "standard")
 KINDS = ("volatile", "binary", "categorical", "continuous")
 
@@ -100,7 +99,7 @@ def next_layer(
     volatility_parent: Any,
     edges: Mapping[str, Any],
 ) -> Layer:
-    """The layer that these arguments put on top of `layers`. `edges` are those of continuous layers."""
+    """The layer to put on top of `layers`. `edges` are the arguments of continuous layers."""
     size, index = whole_number("size", size, 1), len(layers)
     if size > _MOST_UNITS:
         raise ValueError(f"size is {size:,}, but a layer has at most {_MOST_UNITS:,} units.")

@@ -127,7 +127,7 @@ class Machine:
         return state._replace(**{part: moments | ({COUNT: 0} if COUNT in rule.keys else {})})
 
     def run(self, state: State, job: Job) -> tuple[State, Result]:
-        """Run any job on a prepared state. The new state means nothing if the result has a failure."""
+        """Run any job on a prepared state. After a failure, the new state means nothing."""
         weights, units, beliefs, optimiser = state
         synaptic = job.request.learning_kind == SYNAPTIC
         result = self.backend.run(
@@ -173,7 +173,8 @@ def raise_if_failed(failure: Array, where: str = "in this step") -> None:
     if failure[1] < 0:
         raise ValueError(f"The network's input is not finite {where}.")
     raise FloatingPointError(
-        f"The weights or beliefs of layer {int(failure[1])} stopped being finite {where}. The network"
+        f"The weights or beliefs of layer {int(failure[1])} stopped being finite {where}. The"
+        " network"
         " is as it was before that step. Try a lower learning rate, data on a scale near 1, or"
         " volatility_updates='robust'."
     )

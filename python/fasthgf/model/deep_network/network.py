@@ -1,7 +1,6 @@
 """`DeepNetwork`: training and prediction."""
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -10,26 +9,17 @@ from typing import Any, Self
 import numpy as np
 
 from fasthgf import backends
-from fasthgf.backends.deep.interface import Job, Result
+from fasthgf.backends.deep.interface import Job
 from fasthgf.backends.deep.structure import FIELD_ROWS, Request, structure_of
 from fasthgf.checks import Array, is_traced, one_of, require_memory, whole_number
-from fasthgf.model.deep_network import data, record as recording
-from fasthgf.model.deep_network.initialisation import stream
+from fasthgf.model.deep_network import data
+from fasthgf.model.deep_network import record as recording
 from fasthgf.model.deep_network.layers import flag, scalar
-from fasthgf.model.deep_network.machine import Machine, State, Training, raise_if_failed
-from fasthgf.model.deep_network.rules import LEARNING_KINDS, SYNAPTIC
-from fasthgf.model.deep_network.stack import LayerStack
-from fasthgf.progress import Progress
+from fasthgf.model.deep_network.machine import Machine, State, Training
+from fasthgf.model.deep_network.rules import LEARNING_KINDS
+from fasthgf.model.deep_network.stepping import Stepper
 
-#: A backend is handed this much at a time: few enough values to cast, and a short wait for Ctrl-C.
-_CHUNK_VALUES, _CHUNK_WEIGHT_STEPS = 1 << 20, 1 << 27
-#: What one row costs besides its weights, counted in weights.
-_ROW_COST = 8192
 _INPUT_ERROR = Request("input_error")
-
-
-class DeadGradientWarning(UserWarning):
-    """Some weights receive no error to learn from, while others do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +31,25 @@ class PredictedStates:
     drives: Sequence[Array]
 
 
-class DeepNetwork(LayerStack):
-    """A predictive-coding network: layers of Gaussian units that learn weights, precision and volatility.
+class DeepNetwork(Stepper):
+    """A predictive-coding network, whose layers learn weights, precision and volatility.
 
     Add layers output first, then call `fit` or `batch_update`, and `predict`. Methods that change
-    the network return it. `docs/deep-networks.md` explains the options.
+    the network return it.
+
+    Args:
+        coupling_fn: A name or a function, for every layer that gives none, the top included.
+        volatility_updates: "robust", or a published scheme: "unbounded", "eHGF" or "standard".
+        max_posterior_precision: The cap on every posterior precision.
+        precision_clipping_value: How far binary predictions stay from 0 and 1.
+        update_input_layer: Whether the top layer's precision is learnt.
+        predict_precision: Whether precisions diffuse between samples.
+        feedforward_uncertainty: Whether a layer's uncertainty widens the prediction below it.
+        tonic_volatility: Whether volatile layers have a tonic volatility.
+        mean_field_updates: Whether layers exchange mean-field messages.
+        backend: "auto", "rust" or "jax".
+        dtype: "float32" or "float64".
+        seed: Fixes the first weights, and the orders that `shuffle` draws.
     """
 
     def __getstate__(self) -> dict[str, Any]:
@@ -105,109 +109,6 @@ class DeepNetwork(LayerStack):
             self._warn_of_dead_gradients(x, y, gaps, training)
         return self
 
-    def _update_job(
-        self,
-        inputs: list[Array],
-        training: Training,
-        batched: bool,
-        gaps: bool,
-        weights: Array = None,
-    ) -> Job:
-        """One step on all the rows. The inputs are `x`, `y`, and the drives if they are known."""
-        if gaps:
-            inputs[1], seen = data.with_gaps(inputs[1], self._design.layers[0])
-            weights = seen if weights is None else seen * weights
-        kind, rule, update_precisions, time_step, _ = training
-        request = Request(
-            "update", batched, kind, update_precisions, weights is not None, len(inputs) > 2
-        )
-        return Job(request, inputs, len(inputs[0]), time_step, rule, weights)
-
-    def _commit(self, state: State, job: Job) -> None:
-        if isinstance(self._state, State) and state.weights is not self._state.weights:
-            self._weights_token = object()
-        if job.request.learning_kind == SYNAPTIC:
-            self._believing = set(range(1, self.n_layers))
-        self._state = state
-
-    def _step(self, state: State, job: Job) -> tuple[State, Result]:
-        """Run one step, and raise if it fails."""
-        state, result = self._running()[0].run(state, job)
-        if result.failure is not None:
-            data.check_predictors(job.inputs[0], self.dtype)
-            raise_if_failed(result.failure)
-        return state, result
-
-    def _chunks(self, rows: int, batch: int, width: int) -> Iterator[tuple[slice, int]]:
-        """Ranges of rows, each with a batch size that divides it."""
-        machine, _ = self._running()
-        structure = machine.structure
-        cost = (structure.weight_starts[-1] + _ROW_COST) * (1 + batch // 8)
-        values = batch * (structure.layers[0].size + structure.layers[-1].size) + width
-        length, whole = (
-            batch * max(1, min(_CHUNK_WEIGHT_STEPS // cost, _CHUNK_VALUES // values)),
-            rows - rows % batch,
-        )
-        for first in range(0, whole, length):
-            yield slice(first, min(first + length, whole)), batch
-        if whole < rows:
-            yield slice(whole, rows), rows - whole
-
-    def _run_rows(
-        self,
-        rows: int,
-        job_for: Callable[[Any], Job],
-        training: Training,
-        fields: Iterable[str] | None,
-        epochs: int = 1,
-        batch: int = 1,
-        shuffle: bool = False,
-    ) -> None:
-        """Run the job that `job_for` makes of each chunk of rows, and keep the results."""
-        machine, state = self._running()
-        record, steps = recording.Record(machine.structure, fields), epochs * -(-rows // batch)
-        shapes = [(rows, self._design.layers[0].size), (steps if record.width else 0, record.width)]
-        cells = sum(height * width for height, width in shapes) + 4 * batch * self.n_nodes
-        require_memory(
-            cells * np.dtype(self.dtype).itemsize, "Record fewer fields, or fit the rows in parts."
-        )
-        (predictions, recorded), done = (np.empty(shape, self.dtype) for shape in shapes), 0
-        state, self._pending = machine.prepared(state, training), None
-        with Progress(
-            "Training" if training.rule else "Filtering", epochs * rows, "row"
-        ) as progress:
-            for epoch in range(epochs if rows else 0):
-                order = (
-                    stream([self.seed], 0, self._shuffles).permutation(rows) if shuffle else None
-                )
-                self._shuffles += shuffle
-                for span, size in self._chunks(rows, batch, record.width):
-                    chosen: Any = span if order is None else order[span]
-                    job = job_for(chosen)._replace(batch=size, recorded=record.places)
-                    new_state, result = machine.run(state, job)
-                    if result.failure is not None:
-                        good = slice(span.start, span.start + result.failure[0] * size)
-                        if result.failure[0]:
-                            job = job_for(good if order is None else order[good])._replace(
-                                batch=size
-                            )
-                            self._commit(machine.run(state, job)[0], job)
-                        row = good.stop if order is None else order[good.stop]
-                        place = (
-                            f"in the batch that starts with row {row}"
-                            if batch > 1
-                            else f"at row {row}"
-                        )
-                        raise_if_failed(
-                            result.failure, place + f" of epoch {epoch + 1}" * (epochs > 1)
-                        )
-                    self._commit(state := new_state, job)
-                    predictions[chosen] = result.outputs[0]
-                    if record.width:
-                        recorded[done : (done := done + len(result.recorded))] = result.recorded
-                    progress(epoch * rows + span.stop)
-        self.predictions, self.trajectories = predictions, record.trajectories(recorded)
-
     def batch_update(
         self,
         x: Any,
@@ -261,7 +162,7 @@ class DeepNetwork(LayerStack):
 
     @property
     def input_errors(self) -> Array:
-        """Each row's error at the input in the last `batch_update`: minus its loss gradient in `x`."""
+        """Each row's error in the last `batch_update`: minus its loss gradient in `x`."""
         if callable(self._input_errors):
             self._input_errors = self._input_errors()
         return self._input_errors
@@ -347,7 +248,7 @@ class DeepNetwork(LayerStack):
         return predictions, PredictedStates(self._weights_token, x, drives)
 
     def prediction(self, x: Any, time_step: float = 1.0) -> Self:
-        """Run and store the prediction sweep for one row. With `update`, it is `fit` on that row."""
+        """Run and store one row's prediction sweep. With `update`, it is `fit` on that row."""
         self._require_layers("prediction")
         x = data.predictors(data.row("x", x, self._design.layers[-1]), self.dtype).copy()
         job = Job(Request("forward", batched=False), [x], 1, scalar("time_step", time_step, 0))
@@ -415,38 +316,6 @@ class DeepNetwork(LayerStack):
         gaps = data.check_targets("y", y, layers[0], self.dtype)
         return self._probe(x, y, gaps, training, scalar("relative_floor", relative_floor))
 
-    def _probe(
-        self, x: Array, y: Array, gaps: bool, training: Training, floor: float
-    ) -> dict[str, list[Any]]:
-        inputs = [data.predictors(x, self.dtype), data.dense(y, self.dtype)]
-        job = self._update_job(inputs, training, False, gaps)
-        job = job._replace(request=job.request._replace(sweep="probe"), rule=None)
-        magnitudes = [
-            float(np.abs(np.asarray(error)).max())
-            for error in self._step(self._running()[1], job)[1].outputs
-        ]
-        dead = [
-            at
-            for at, size in enumerate(magnitudes, 1)
-            if size == 0 or size < floor * max(magnitudes)
-        ]
-        return {"magnitudes": [None, *magnitudes], "dead": dead, "quantised": []}
-
-    def _warn_of_dead_gradients(self, x: Array, y: Array, gaps: bool, training: Training) -> None:
-        for row in reversed(range(len(x))):
-            targets = data.dense(y[row : row + 1], self.dtype)
-            if not gaps or data.with_gaps(targets, self._design.layers[0])[1].any():
-                dead = self._probe(x[row : row + 1], targets, gaps, training, 1e-9)["dead"]
-                if 0 < len(dead) < self.n_layers - 1:
-                    warnings.warn(
-                        f"No error from row {row} reaches the weights of layers {dead}, so they may"
-                        " not be learning. Look for units that are all off or saturated, or weights"
-                        " of 0; check_gradient_health=False silences this.",
-                        DeadGradientWarning,
-                        stacklevel=3,
-                    )
-                return
-
     def input_data(
         self, input_data: Any, time_steps: Any = None, record: Iterable[str] | None = None
     ) -> Self:
@@ -457,7 +326,8 @@ class DeepNetwork(LayerStack):
         layers = self._design.layers
         if not layers or layers[0].kind != "continuous":
             raise ValueError(
-                "input_data needs layers of kind='continuous'. Other networks learn by fit or batch_update."
+                "input_data needs layers of kind='continuous'. Other networks learn by fit or"
+                " batch_update."
             )
         series = data.table("input_data", input_data, layers[0], True)
         data.check_targets("input_data", series, layers[0], self.dtype)
@@ -482,12 +352,13 @@ class DeepNetwork(LayerStack):
     def _recorded(self, call: str) -> recording.Trajectories:
         if self.trajectories is None:
             raise ValueError(
-                f"{call} needs trajectories. Pass record=('mean',), or other fields, to fit or input_data."
+                f"{call} needs trajectories. Pass record=('mean',), or other fields, to fit or"
+                " input_data."
             )
         return self.trajectories
 
     def to_pandas(self) -> Any:
-        """The trajectories, with a row per step and a column `L{layer}_N{unit}_{field}` for each value."""
+        """The trajectories, with a row per step and columns `L{layer}_N{unit}_{field}`."""
         return recording.to_pandas(self._recorded("to_pandas"))
 
     def plot_layers(

@@ -22,9 +22,44 @@ from fasthgf.jax_scopes import concretely
 Shapes = tuple[tuple[int, ...], ...]
 
 _ELEMENTWISE = frozenset(
-    "abs add and broadcast_in_dim convert_element_type copy cos custom_jvp_call div eq exp floor ge"
-    " gt integer_pow jit le log lt max min mul ne neg not or pjit pow rsqrt select_n sign sqrt"
-    " square stop_gradient sub tanh".split(" ")
+    [
+        "abs",
+        "add",
+        "and",
+        "broadcast_in_dim",
+        "convert_element_type",
+        "copy",
+        "cos",
+        "custom_jvp_call",
+        "div",
+        "eq",
+        "exp",
+        "floor",
+        "ge",
+        "gt",
+        "integer_pow",
+        "jit",
+        "le",
+        "log",
+        "lt",
+        "max",
+        "min",
+        "mul",
+        "ne",
+        "neg",
+        "not",
+        "or",
+        "pjit",
+        "pow",
+        "rsqrt",
+        "select_n",
+        "sign",
+        "sqrt",
+        "square",
+        "stop_gradient",
+        "sub",
+        "tanh",
+    ]
 )
 
 
@@ -54,7 +89,7 @@ def rule_for(structure: Structure, optimiser: Any) -> Rule:
 
 @lru_cache(maxsize=64)
 def _rule_of_object(optimiser: Any, dtype: str, shapes: Shapes) -> Rule:
-    # Scripts often make their optimiser anew in each call, and tracing it would cost more than a step.
+    # Scripts often make their optimiser anew in each call, and tracing costs many steps.
     return _rule(_Known(_identity(optimiser), optimiser), dtype, shapes)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from fasthgf.backends.deep.structure import FIELD_ROWS, Structure
 from fasthgf.checks import Array, one_of
-from fasthgf.model.deep_network.layers import RECORD_ALL, state_fields
+from fasthgf.model.deep_network.layers import state_fields
+from fasthgf.typing import RECORD_ALL
 
 Trajectories = dict[str, tuple[Array, ...]]
 

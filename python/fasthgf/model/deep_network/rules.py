@@ -1,4 +1,4 @@
-"""Turns an optimiser, or the settings of synaptic uncertainty, into the rule that a backend runs."""
+"""Turns an optimiser, or the settings of synaptic uncertainty, into a backend's rule."""
 
 import sys
 from collections.abc import Mapping
@@ -80,7 +80,8 @@ def _synaptic(structure: Structure, given: Mapping[str, Any]) -> Rule:
         one_of("key of learning_kwargs", name, ["window", *_SYNAPTIC_DEFAULTS])
     if "window" not in given or scalar("window", given["window"]) < 1:
         raise ValueError(
-            f"learning_kind={SYNAPTIC!r} needs the number of steps that a weight remembers, at least"
+            f"learning_kind={SYNAPTIC!r} needs the number of steps that a weight remembers, at"
+            " least"
             " 1, as in learning_kwargs={'window': 1000}."
         )
     settings = _SYNAPTIC_DEFAULTS | dict(given)

@@ -1,21 +1,17 @@
-"""The half of `DeepNetwork` that builds, holds, shows and saves its state."""
+"""Holds, shows and saves a network's options and state."""
 
-import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from fasthgf import backends, storage
 from fasthgf.backends.deep.structure import FIELD_ROWS, Options, structure_of, weight_shape
-from fasthgf.checks import Array, dtype_name, is_traced, one_of, require_memory, whole_number
-from fasthgf.model.deep_network import data, files, initialisation
+from fasthgf.checks import Array, dtype_name, is_traced, one_of, whole_number
+from fasthgf.model.deep_network import data, files
 from fasthgf.model.deep_network.couplings import CouplingFn, coupling_of
 from fasthgf.model.deep_network.layers import (
-    LayerConfig,
     checked_options,
-    first_values,
-    next_layer,
     state_fields,
 )
 from fasthgf.model.deep_network.machine import Machine, Snapshot, State
@@ -33,7 +29,7 @@ def _option(name: str) -> Any:
 
 
 class LayerStack:
-    """Layers and their state. The state is a snapshot while it is edited, and packed while it runs."""
+    """Layers and their state: a snapshot while it is edited, and packed while it runs."""
 
     volatility_updates = _option("volatility_updates")
     max_posterior_precision = _option("max_posterior_precision")
@@ -187,149 +183,18 @@ class LayerStack:
         layers = self._design.layers
         if layers and layers[0].kind == "continuous":
             raise ValueError(
-                f"{call} does not apply to continuous layers, which filter a series: call input_data."
+                f"{call} does not apply to continuous layers, which filter a series: call"
+                " input_data."
             )
         if len(layers) < 2:
             raise ValueError(
-                f"{call} needs at least two layers, and the network has {len(layers)}. Call add_layer"
+                f"{call} needs at least two layers, and the network has {len(layers)}. Call"
+                " add_layer"
                 " for the outputs, then for any hidden layers, then for the predictors."
             )
 
-    def add_layer(
-        self,
-        size: int,
-        kind: str = "volatile",
-        add_constant_input: bool | None = None,
-        fully_connected: bool = True,
-        coupling_fn: CouplingFn | None = None,
-        volatility_parent: bool = True,
-        value_children: int | None = None,
-        volatility_children: int | None = None,
-        value_coupling: float | None = None,
-        volatility_coupling: float | None = None,
-        volatility_fully_connected: bool | None = None,
-        **overrides: Any,
-    ) -> Self:
-        """Add a layer above the others: the outputs come first, and the predictors last.
-
-        `overrides` set any state field or parameter, to one number or one per unit. The five
-        arguments from `value_children` on are for continuous layers. Earlier layers keep their
-        weights and state; the optimiser's state restarts.
-        """
-        design, index = self._design, self.n_layers
-        edges = {
-            "value_children": value_children,
-            "volatility_children": volatility_children,
-            "value_coupling": value_coupling,
-            "volatility_coupling": volatility_coupling,
-            "volatility_fully_connected": volatility_fully_connected,
-        }
-        coupling = (
-            design.coupling if coupling_fn is None else coupling_of(coupling_fn, self._backend)
-        )
-        layer = next_layer(
-            design.layers,
-            size,
-            kind,
-            coupling,
-            add_constant_input,
-            fully_connected,
-            volatility_parent,
-            edges,
-        )
-        layers = (*design.layers, layer)
-        cells = float(np.prod(weight_shape(layers, layer) or 0, dtype=float))
-        require_memory(int(24 * cells) + 400 * layer.size, "Use smaller layers.")
-        if layer.volatility_child is not None:
-            structure_of(design.dtype, design.options, layers)  # It refuses too many children.
-        units = first_values(design.options, layer, index, overrides, design.dtype).astype(
-            design.dtype
-        )
-        design = design._replace(layers=layers, first_units=(*design.first_units, units))
-        weights, tables, beliefs, _ = self.snapshot()
-        if index:
-            weights, beliefs = [*weights, self._default_weights(design, index)], [*beliefs, None]
-        self._rebuild(design, Snapshot(weights, [*tables, units], beliefs, {}))
-        self._weights_token, self._pending = object(), None
-        return self
-
-    @staticmethod
-    def _default_weights(design: files.Design, index: int) -> Array:
-        weights = initialisation.default_weights(design.layers, index, design.seed)
-        return None if weights is None else weights.astype(design.dtype)
-
-    def add_layer_stack(
-        self,
-        layer_sizes: Iterable[int],
-        kind: str = "volatile",
-        add_constant_input: bool | None = None,
-        fully_connected: bool = True,
-        coupling_fn: CouplingFn | None = None,
-        **arguments: Any,
-    ) -> Self:
-        """Call `add_layer` for each size. If one call fails, no layer is added."""
-        if not isinstance(layer_sizes, Iterable):
-            raise TypeError(f"layer_sizes must be a list of sizes, but is {layer_sizes!r}.")
-        before = dict(vars(self))
-        try:
-            for size in layer_sizes:
-                self.add_layer(
-                    size, kind, add_constant_input, fully_connected, coupling_fn, **arguments
-                )
-        except BaseException:
-            vars(self).update(before)
-            raise
-        return self
-
-    @classmethod
-    def from_configs(
-        cls, configs: Iterable[LayerConfig | Mapping[str, Any]], *options: Any, **named_options: Any
-    ) -> Self:
-        """Build a network from its layers, outputs first. The other arguments are the constructor's."""
-        for name in named_options:
-            one_of("option", name, list(inspect.signature(LayerStack).parameters))
-        network = cls(*options, **named_options)
-        for index, config in enumerate(configs):
-            arguments = config.to_dict() if isinstance(config, LayerConfig) else config
-            if not isinstance(arguments, Mapping) or "size" not in arguments:
-                raise ValueError(
-                    f"Layer {index} must be a LayerConfig or a dict with a 'size', but is {config!r}."
-                )
-            network.add_layer(**arguments)
-        if not network.n_layers:
-            raise ValueError(
-                "There are no layers. Give a list of them, such as [{'size': 2}, {'size': 8}]."
-            )
-        return network
-
-    @classmethod
-    def from_dict(cls, config: Mapping[str, Any]) -> Self:
-        """Build a network from `{"layers": [...]}` and any of the constructor's options."""
-        options = dict(config)
-        return cls.from_configs(options.pop("layers", None) or [], **options)
-
-    def weight_initialisation(
-        self, strategy: str | None = None, key: Any = None, **settings: Any
-    ) -> Self:
-        """Redraw all weights: "xavier", "he", "orthogonal" (`gain`), "sparse" (`sparsity`, `std`) or "ones".
-
-        `key` is an int or a JAX key, by default the network's seed. The optimiser's state and the
-        weight beliefs restart.
-        """
-        self._require_layers("weight_initialisation")
-        if strategy is None:
-            return self
-        drawn = initialisation.redrawn(
-            self._design.layers, strategy, self.seed if key is None else key, settings
-        )
-        _, units, beliefs, _ = self.snapshot()
-        beliefs = [None if belief is None else np.zeros_like(belief) for belief in beliefs]
-        return self.restore(
-            Snapshot([matrix.astype(self.dtype) for matrix in drawn], units, beliefs, {})
-        )
-
     def get_weights(self) -> list[Array]:
-        """Copies of the matrices of layers 1 and up, each (units below, own units), then a bias column."""
+        """Copies of the matrices of layers 1 and up: (units below, own units and the bias)."""
         if self._machine is not None and isinstance(self._state, State):
             weights = self._machine.backend.unpack(self._machine.structure, self._state.weights)
         else:
@@ -337,7 +202,7 @@ class LayerStack:
         return [_square(matrix) for matrix in weights]
 
     def set_weights(self, weights: Sequence[Any]) -> Self:
-        """The inverse of `get_weights`. Weights that JAX traces serve `predict` while that trace lasts."""
+        """The inverse of `get_weights`. Traced weights serve `predict` while their trace lasts."""
         matrices = self._checked_weights(weights)
         if is_traced(matrices):
             backends.choose(self._backend, "weights that JAX traces")
@@ -359,7 +224,8 @@ class LayerStack:
             if getattr(matrix, "shape", None) != full:
                 bias = ", with the bias as its last column" * layers[index + 1].add_constant_input
                 raise ValueError(
-                    f"{where} has shape {getattr(matrix, 'shape', None)}, but layer {index + 1} takes {full}{bias}."
+                    f"{where} has shape {getattr(matrix, 'shape', None)}, but layer {index + 1}"
+                    f" takes {full}{bias}."
                 )
             if isinstance(matrix, np.ndarray):
                 if not np.all(np.abs(matrix) <= np.finfo(self.dtype).max):
@@ -390,7 +256,7 @@ class LayerStack:
         return fields
 
     def install_weight_belief(self, layers: Iterable[int] | None = None) -> Self:
-        """Give these layers, by default all, the beliefs about weights that synaptic uncertainty keeps."""
+        """Give these layers, by default all, the weight beliefs of synaptic uncertainty."""
         self._require_layers("install_weight_belief")
         snapshot, allowed = self.snapshot(), range(1, self.n_layers)
         beliefs = list(snapshot.beliefs)
@@ -404,22 +270,12 @@ class LayerStack:
         self._rebuild(self._design, snapshot._replace(beliefs=beliefs))
         return self
 
-    def reset(self) -> Self:
-        """Return to the state just after building, and clear all results."""
-        design = self._design
-        weights = [self._default_weights(design, index) for index in range(1, self.n_layers)]
-        self._rebuild(
-            design, Snapshot(weights, list(design.first_units), [None] * len(weights), {})
-        )
-        self._forget_runs()
-        return self
-
     def to_saved(self) -> tuple[dict[str, Any], storage.Arrays]:
         """The description and arrays that `save` writes."""
         return files.to_saved(self._design, self.snapshot(), self._shuffles)
 
     def save(self, path: storage.FilePath) -> Self:
-        """Write the options, layers, weights, state, weight beliefs and optimiser state to one file."""
+        """Write the options, layers, weights, state, beliefs and optimiser state to one file."""
         storage.write(path, "DeepNetwork", *self.to_saved())
         return self
 
