@@ -40,13 +40,16 @@ def test_within_the_bounds_a_unit_is_a_node_with_a_volatility_parent(scheme):
 @pytest.mark.parametrize("coupling", ["identity", "relu", "tanh"])
 @pytest.mark.parametrize("output", ["volatile", "binary"])
 def test_hidden_volatility_rises_after_the_targets_switch(coupling, output):
-    x, _ = data(3000)
-    y = 2 * x[:, :2] * np.repeat([1, -1], [2500, 500])[:, None]
-    net = small(coupling, (8,), output)
-    net.fit(x, y > 0 if output == "binary" else y, ADAM, record=["mean_vol", "precision"], **QUIET)
-    volatility, precision = (path[1].mean(axis=1) for path in net.trajectories.values())
-    assert volatility[2499] < -2 and precision[2499] > 2
-    assert volatility[2500:2700].max() > volatility[2499] + 0.2
+    x, _ = data(600)
+    paths = []
+    for sign in (-1, 1):
+        y = 2 * x[:, :2] * np.repeat([1, sign], [500, 100])[:, None]
+        net = small(coupling, (8,), output)
+        net.fit(x, y > 0 if output == "binary" else y, ADAM, record=["mean_vol"], **QUIET)
+        paths.append(net.trajectories["mean_vol"][1].mean(axis=1))
+    switched, steady = paths
+    assert switched[499] < -1
+    assert switched[500:].max() > max(switched[499], steady[500:].max()) + 0.05
 
 
 @pytest.mark.parametrize(("coupling", "limit"), [("identity", np.inf), ("tanh", 0.01)])

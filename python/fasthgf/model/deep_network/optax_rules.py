@@ -2,7 +2,7 @@
 those built in; any other is called on the gradients. Importing this module imports JAX."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from types import FunctionType
@@ -21,45 +21,9 @@ from fasthgf.jax_scopes import concretely
 
 Shapes = tuple[tuple[int, ...], ...]
 
-_ELEMENTWISE = frozenset(
-    [
-        "abs",
-        "add",
-        "and",
-        "broadcast_in_dim",
-        "convert_element_type",
-        "copy",
-        "cos",
-        "custom_jvp_call",
-        "div",
-        "eq",
-        "exp",
-        "floor",
-        "ge",
-        "gt",
-        "integer_pow",
-        "jit",
-        "le",
-        "log",
-        "lt",
-        "max",
-        "min",
-        "mul",
-        "ne",
-        "neg",
-        "not",
-        "or",
-        "pjit",
-        "pow",
-        "rsqrt",
-        "select_n",
-        "sign",
-        "sqrt",
-        "square",
-        "stop_gradient",
-        "sub",
-        "tanh",
-    ]
+_ELEMENTWISE = re.compile(
+    "abs|add|and|convert_element_type|copy|cos|div|eq|exp|floor|ge|gt|integer_pow|le|log|lt|max|min"
+    "|mul|ne|neg|not|or|pow|rsqrt|select_n|sign|sqrt|square|stop_gradient|sub|tanh"
 )
 
 
@@ -110,21 +74,31 @@ def _step(
     ], state
 
 
-def _described(optimiser: Any, dtype: str, shapes: Shapes) -> str:
-    """The operations of a step, without their shapes."""
+def _operations(jaxpr: Any) -> Iterator[tuple[str, list[str]]]:
+    """Each primitive with its literal arguments, whatever the shapes."""
+    for equation in jaxpr.eqns:
+        name, given = equation.primitive.name, equation.invars
+        if name in ("jit", "pjit", "custom_jvp_call"):
+            inner = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
+            yield from _operations(getattr(inner, "jaxpr", inner))
+        elif name != "broadcast_in_dim" or given[0].aval.shape:
+            yield name, [str(value.val) for value in given if hasattr(value, "val")]
+
+
+def _described(optimiser: Any, dtype: str, shapes: Shapes) -> list[tuple[str, list[str]]]:
     matrices = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
     state = jax.eval_shape(optimiser.init, matrices)
-    text = str(jax.make_jaxpr(partial(_step, optimiser))(matrices, matrices, state))
-    return re.sub(r"\[[\d,]+\]|shape=\([\d, ]*\)", "", text)
+    traced = jax.make_jaxpr(partial(_step, optimiser))(matrices, matrices, state)
+    return list(_operations(getattr(traced, "jaxpr", traced)))
 
 
 def _elementwise(optimiser: Any, dtype: str, shapes: Shapes) -> Rule | None:
     """The rule, if the optimiser does the same to every weight and looks at no other."""
     single = tuple((1,) * len(shape) for shape in shapes)
-    text = _described(optimiser, dtype, shapes)
-    if not set(re.findall(r"\s=\s+([\w-]+)(?:\[|\s)", text)) <= _ELEMENTWISE:
+    operations = _described(optimiser, dtype, shapes)
+    if not all(_ELEMENTWISE.fullmatch(name) for name, _ in operations):
         return None
-    if "".join(text.split()) != "".join(_described(optimiser, dtype, single).split()):
+    if operations != _described(optimiser, dtype, single):
         return None
     begun = [optimiser.init([np.full(shape, value, dtype) for shape in single]) for value in (1, 2)]
     (leaves, tree), others = jax.tree.flatten_with_path(begun[0]), jax.tree.leaves(begun[1])

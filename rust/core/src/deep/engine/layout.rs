@@ -103,8 +103,8 @@ impl Layout {
                 stores.push(Store { slot, start: architecture.field_start(layer, field), carried });
             }
         }
-        // A field is copied from another before that one changes.
-        stores.sort_by_key(|store| stored[store.slot].is_none());
+        // Carried fields come last, and a field is copied from another before that one changes.
+        stores.sort_by_key(|store| (store.carried, stored[store.slot].is_none()));
 
         let (mut batch_width, mut block_width) = (0, 0);
         let places = (0..plan.slots.len()).map(|slot| {

@@ -83,6 +83,8 @@ pub struct Engine<F> {
     sizes: Vec<usize>,
     /// The kernel of each step that is a program.
     grids: Vec<Option<Arc<Grid<F>>>>,
+    /// The steps before this one name stored fields, which are read where they are.
+    first_step: usize,
     /// The steps before this one are shared by all rows.
     first_row_step: usize,
     lessons: Vec<Lesson>,
@@ -110,6 +112,9 @@ impl<F: Number> Engine<F> {
                 .map(|slot| slot.layer.map_or(1, |at| architecture.layers[at].size))
                 .collect(),
             grids,
+            first_step: plan.steps.partition_point(|step| {
+                matches!(step, Step::Load { source: Source::Stored(_), .. })
+            }),
             first_row_step: plan.steps.partition_point(|step| !plan.slots[step.target()].per_row),
             patches: Patch::all(&architecture, &lessons, plan.batched),
             lessons,

@@ -141,8 +141,8 @@ impl<'a, F: Number> Frame<'a, F> {
 
     /// Returns whether the predictors were finite.
     pub fn sweep(&self) -> Result<bool> {
-        let Engine { plan, layout, first_row_step, .. } = self.engine;
-        let finite = self.run_steps(0..*first_row_step, &self.whole)?;
+        let Engine { plan, layout, first_step, first_row_step, .. } = self.engine;
+        let finite = self.run_steps(*first_step..*first_row_step, &self.whole)?;
         if !plan.batched {
             self.export(&self.whole);
             return Ok(finite);
@@ -342,7 +342,8 @@ impl<'a, F: Number> Frame<'a, F> {
     /// Writes the carried fields, and the others if they will be seen. Returns a layer that failed.
     pub fn store(&self, seen: bool) -> Option<usize> {
         let mut failed = None;
-        for store in self.engine.layout.stores.iter().filter(|store| seen || store.carried) {
+        let stores = &self.engine.layout.stores;
+        for store in &stores[stores.partition_point(|store| !seen && !store.carried)..] {
             let size = self.engine.size(store.slot);
             // SAFETY: a plan that stores has its own table, and no field is copied from itself.
             let (from, to) = unsafe {

@@ -97,7 +97,7 @@ pub enum Sink {
     Power,
 }
 
-/// The steps that all rows share stand before those of each row.
+/// Stored fields are loaded first. The steps that all rows share stand before those of each row.
 #[derive(Debug, Clone)]
 pub struct Plan {
     /// Whether a step takes any number of rows. If not, it takes one, and no slot is `per_row`.

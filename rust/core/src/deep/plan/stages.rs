@@ -181,11 +181,12 @@ impl Splitter<'_> {
         }
         match (self.origin(id).filter(|_| has_shape), self.crossed(id)) {
             (Some(Origin::Loaded { source, .. }), _) => {
-                self.steps.push(((shape.per_row, 0, 0), Step::Load { source, to }));
+                let rank = u8::from(!matches!(source, Source::Stored(_)));
+                self.steps.push(((shape.per_row, 0, rank), Step::Load { source, to }));
             }
             (Some(Origin::Crossed { cross, phase, .. }), Some((value, before))) => {
                 let from = self.slot(value, before);
-                self.steps.push(((shape.per_row, phase, 2), Step::Cross { cross, from, to }));
+                self.steps.push(((shape.per_row, phase, 3), Step::Cross { cross, from, to }));
             }
             _ => {
                 let stage = self.stage[id as usize].filter(|_| has_shape).unwrap_or(stage);
@@ -224,7 +225,7 @@ impl Splitter<'_> {
                 self.program.extract(inputs.len(), &values, |id| positions.get(&id).copied());
             let program = program.rewritten(|_, _| None);
             self.steps
-                .push(((stage.0.per_row, stage.1, 1), Step::Map { program, inputs, outputs }));
+                .push(((stage.0.per_row, stage.1, 2), Step::Map { program, inputs, outputs }));
         }
     }
 }
