@@ -185,7 +185,7 @@ def _learn(
         [jnp.broadcast_to(new, leaf.shape) for new in evaluate(program, [count, *settings, *own])]
         for leaf, *own in zip(leaves, *map(jax.tree.leaves, operands), strict=True)
     ]
-    weights, *new = (tree.unflatten(parts) for parts in zip(*stepped, strict=True))
+    weights, *new = (jax.tree.unflatten(tree, parts) for parts in zip(*stepped, strict=True))
     moments = {name: values for (name, _), values in zip(rule.moments, new, strict=True)}
     return weights, moments | ({COUNT: count + 1} if COUNT in rule.keys else {})
 

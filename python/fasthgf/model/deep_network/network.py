@@ -216,10 +216,8 @@ class DeepNetwork(Stepper):
         return predictions if type(predictions) is np.ndarray else np.array(predictions), found
 
     def _live_traced_weights(self) -> list[Array] | None:
-        if self._traced_weights is not None:
-            traces = [getattr(matrix, "_trace", None) for matrix in self._traced_weights]
-            if not all(trace is None or trace.is_valid() for trace in traces):
-                self._traced_weights = None
+        if self._traced_weights is not None and any(map(_has_ended, self._traced_weights)):
+            self._traced_weights = None
         return self._traced_weights
 
     def _predict_traced(self, x: Any, matrices: list[Array] | None) -> Array:
@@ -382,3 +380,12 @@ class DeepNetwork(Stepper):
 
 def _input_errors(machine: Machine, state: State, x: Array, received: Array) -> Array:
     return np.array(machine.run(state, Job(_INPUT_ERROR, [x, received], len(x)))[1].outputs[0])
+
+
+def _has_ended(value: Any) -> bool:
+    """Whether `value` is a tracer of a JAX transformation that is over."""
+    trace = getattr(value, "_trace", None)
+    if trace is None:
+        return False
+    # Older releases of JAX mark only the trace of a derivative's tangent.
+    return not trace.is_valid() or _has_ended(getattr(value, "tangent", None))

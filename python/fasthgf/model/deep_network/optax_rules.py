@@ -42,7 +42,7 @@ def _identity(value: Any, depth: int = 0) -> Hashable:
     if isinstance(value, tuple | list):
         return tuple(_identity(item, depth) for item in value)
     plain = value is None or isinstance(value, int | float | str | np.number)
-    return (type(value), value) if plain else id(value)
+    return (type(value).__name__, value) if plain else id(value)
 
 
 def rule_for(structure: Structure, optimiser: Any) -> Rule:
@@ -128,8 +128,8 @@ def _elementwise(optimiser: Any, dtype: str, shapes: Shapes) -> Rule | None:
         gradients, matrices = (
             [jnp.full(shape, value, dtype) for shape in single] for value in (gradient, weight)
         )
-        matrices, new = _step(optimiser, gradients, matrices, tree.unflatten(state))
-        return [*matrices, *jax.tree.leaves(new)]
+        stepped, new = _step(optimiser, gradients, matrices, jax.tree.unflatten(tree, state))
+        return [*stepped, *jax.tree.leaves(new)]
 
     try:
         program = tracing.trace(step, 4 + len(firsts), dtype)
@@ -175,7 +175,7 @@ def _opaque(optimiser: Any, dtype: str, shapes: Shapes) -> Rule:
             jax.random.wrap_key_data(moments[name]) if key else moments[name]
             for name, key in zip(names, is_key, strict=True)
         ]
-        matrices, state = _step(optimiser, gradients, matrices, tree.unflatten(old))
+        matrices, state = _step(optimiser, gradients, matrices, jax.tree.unflatten(tree, old))
         return matrices, {
             name: jnp.asarray(new, moments[name].dtype) for name, new in named(state).items()
         }
