@@ -298,3 +298,21 @@ class DeepOptimiser:
     def named(dtype: str, name: str) -> DeepOptimiser: ...
     @property
     def program(self) -> Program: ...
+
+@final
+class Sampler:
+    def __new__(
+        cls,
+        offsets: Sequence[float],
+        targets: Sequence[int],
+        design: Sequence[float],
+        varying: Sequence[int],
+        scales: Sequence[float],
+    ) -> Self: ...
+    @staticmethod
+    def statistics() -> list[str]: ...
+    def run(
+        self,
+        likelihood: tuple[Scan, NDArray[Any], NDArray[np.uintp]] | Callable[[Any], Any],
+        run: Any,
+    ) -> None: ...

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fasthgf.caching import Memo
-from fasthgf.checks import Array, namespace, numbers
+from fasthgf.checks import Array, namespace, numbers, one_of
 from fasthgf.fields import FLAG
 from fasthgf.model.regressors import joined
 from fasthgf.model.trials import mask_array, row_number
@@ -210,6 +210,16 @@ class Cohort:
     def unpadded(self, values: Array) -> Array:
         """The reverse of `padded`."""
         return values[self._filled()]
+
+    def column(self, name: str) -> Array:
+        """A column of the table that the cohort was read from, with a value per joined row."""
+        if self._source is None:
+            raise ValueError(
+                f"{name!r} names a column, but the cohort was not made by Cohort.from_dataframe. "
+                f"Give a value per participant, as in {{{name!r}: values}}."
+            )
+        table, rows = self._source
+        return table[one_of("column", name, list(map(str, table.columns)))].to_numpy()[rows]
 
     def table_with(self, columns: Mapping[str, Array]) -> Any:
         """The user's table, or a new one, with these columns of a value per joined row."""

@@ -158,6 +158,49 @@ class Model:
         fitting.warn_of_failures(result)
         return result
 
+    def sample(
+        self,
+        inputs: Any,
+        responses: Any = None,
+        observed: Any = None,
+        time_steps: Any = None,
+        covariates: Any = None,
+        *,
+        draws: int = 1000,
+        tune: int = 400,
+        chains: int = 4,
+        seed: Any = None,
+        target_accept: float = 0.9,
+        predictors: Any = None,
+        shared: Sequence[str] | str = (),
+        group_sd: Mapping[str, float] | None = None,
+        log_likelihood: bool = False,
+        posterior_predictive: bool = False,
+    ) -> Any:
+        """Draw from the posterior with NUTS, as the `xarray.DataTree` that ArviZ reads.
+
+        In a `Cohort`, each parameter's unconstrained value is normal across participants, and its
+        prior is that of the group mean. Ctrl-C returns the draws so far.
+
+        Args:
+            inputs, responses, observed, time_steps, covariates: As for `log_likelihood`.
+            draws, tune, chains: Each chain keeps `draws`, after `tune` that it discards.
+            seed: Fixes the draws.
+            target_accept: Nearer 1, steps are smaller and diverge less often.
+            predictors: For any parameter, values per participant by name, or the names of columns
+                of the cohort's table, as in `{"x_1_tonic_volatility": ["group", "age"]}`.
+            shared: The parameters with no spread between participants.
+            group_sd: The scale of a group sd's half-normal prior, by default half the prior's sd.
+            log_likelihood: Whether to add each trial's, for `arviz.loo` and `arviz.compare`.
+            posterior_predictive: Whether to add responses simulated from each draw.
+        """
+        from fasthgf.inference.posterior import Request, Settings, sample
+
+        cohort = cohort_of(inputs, responses, observed, time_steps, covariates)
+        extras = bool(log_likelihood), bool(posterior_predictive)
+        request = Request(predictors, shared, group_sd, *extras, isinstance(inputs, Cohort))
+        return sample(self, cohort, request, Settings(draws, tune, chains, target_accept), seed)
+
     def pointwise_log_likelihood(
         self,
         params: Mapping[str, Any],

@@ -148,8 +148,10 @@ class Problem:
         if not parameters.derived:
             return {}
         mapping, positions = self.mapping(), parameters.positions
-        values = np.array([mapping(job) for job in jobs.tolist()])
-        return {name: values[:, positions[name]] for name in parameters.derived}
+        outputs = [mapping.outputs[positions[name]] for name in parameters.derived]
+        program = _core.Program(mapping.dtype, mapping.n_inputs, mapping.ops, outputs)
+        columns = _core.Elementwise(program)(list(np.ascontiguousarray(jobs.T, mapping.dtype)))
+        return dict(zip(parameters.derived, np.array(columns, float), strict=True))
 
     def differentiated(self, scan: _core.Scan) -> _core.Scan:
         """`scan`, with its results followed by their derivatives in each of `names`."""

@@ -11,6 +11,7 @@ mod kind;
 mod nesting;
 mod online;
 mod plan;
+mod posterior;
 mod program;
 mod response;
 mod scan;
@@ -55,6 +56,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(plan::fill_rows, module)?)?;
     module.add_class::<response::PyResponse>()?;
     module.add_class::<nesting::PyNesting>()?;
+    module.add_class::<posterior::PySampler>()?;
     module.add_class::<program::PyProgram>()?;
     module.add_class::<elementwise::Elementwise>()?;
     deep::register(module)?;

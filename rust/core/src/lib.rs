@@ -12,6 +12,7 @@ pub mod frozen;
 pub mod graph;
 pub mod num;
 pub mod plan;
+pub mod posterior;
 pub mod response;
 pub mod rules;
 
