@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fasthgf._core import __version__ as __version__
-from fasthgf._core import get_num_threads, set_num_threads, simd_level
+from fasthgf._core import get_num_threads, simd_level
 
 if TYPE_CHECKING:
     from fasthgf.datasets import load_data as load_data
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fasthgf.model.deep_network import DeepNetwork as DeepNetwork
     from fasthgf.model.network import Network as Network
     from fasthgf.storage import load as load
+    from fasthgf.threads import set_num_threads as set_num_threads
 
 # Names and modules load on first use, so that a script pays only for what it calls.
 _HOMES = {
@@ -30,6 +31,7 @@ _HOMES = {
     "load_data": "datasets",
     "recover_models": "inference.recovery",
     "recover_parameters": "inference.recovery",
+    "set_num_threads": "threads",
 }
 _MODULES = (
     "distributions",
@@ -45,7 +47,7 @@ _MODULES = (
     "utils",
 )
 
-__all__ = ["get_num_threads", "set_num_threads", "simd_level"]
+__all__ = ["get_num_threads", "simd_level"]
 __all__ += list(_HOMES)
 
 

@@ -3,7 +3,8 @@
 import operator
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -34,24 +35,46 @@ def one_of(argument: str, value: object, known: Collection[str]) -> str:
 
 def dtype_name(dtype: Any) -> str:
     """The name of a supported floating-point type."""
-    return dtype if dtype in DTYPES[:1] else one_of("dtype", np.dtype(dtype).name, DTYPES)
+    if isinstance(dtype, str) and dtype in DTYPES:
+        return dtype
+    with suppress(TypeError, ValueError):
+        dtype = np.dtype(dtype).name
+    return one_of("dtype", dtype, DTYPES)
 
 
-def whole_number(argument: str, value: Any, minimum: int = 0) -> int:
-    """Return `value` as an int that is at least `minimum`."""
+def whole_number(argument: str, value: Any, minimum: int = 0, maximum: int | None = None) -> int:
+    """Return `value` as an int within the bounds."""
     try:
         number = operator.index(value)
     except TypeError:
         raise TypeError(f"{argument} must be a whole number, but is {value!r}.") from None
     if number < minimum:
         raise ValueError(f"{argument} must be at least {minimum}, but is {number}.")
+    if maximum is not None and number > maximum:
+        raise ValueError(f"{argument} must be at most {maximum:,}, but is {number}.")
     return number
+
+
+def dictionary(argument: str, value: Any) -> dict[Any, Any]:
+    """A mapping as a new dict; `None` as an empty one."""
+    if value is not None and not hasattr(value, "keys"):
+        raise TypeError(f"{argument} must be a dict, but is {value!r:.60}.")
+    return {} if value is None else dict(value)
+
+
+def name_list(argument: str, value: Any) -> list[str]:
+    """One name or several, as a list."""
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{argument} must be a name or a list of names, but is {value!r:.60}.")
+    return names
 
 
 def is_traced(*values: Any) -> bool:
     """Whether any value is, or holds, a JAX tracer. It never imports JAX."""
-    jax = sys.modules.get("jax")
-    return jax is not None and any(_holds(value, jax.core.Tracer) for value in values)
+    # The class may be missing yet, while another thread imports JAX.
+    tracer = getattr(sys.modules.get("jax.core"), "Tracer", None)
+    return tracer is not None and any(_holds(value, tracer) for value in values)
 
 
 def _holds(value: Any, kind: type) -> bool:
@@ -70,13 +93,18 @@ def namespace(*values: Any) -> Any:
 def numbers(argument: str, value: Any) -> Array:
     """`value` as a float64 array with NaN for `None` and masked entries. Tracers stay tracers."""
     if type(value) is np.ndarray and value.dtype.kind in "fiub":
-        return value.astype(np.float64, copy=False)
+        return value.astype(np.float64, copy=not value.flags.aligned)
     if is_traced(value):
         return sys.modules["jax"].numpy.asarray(value, dtype=float)
     try:
         array = np.asarray(value)
     except ValueError:
         raise ValueError(f"{argument} has rows of different lengths.") from None
+    if array.dtype.kind in "mM":
+        raise ValueError(
+            f"{argument} holds times ({array.dtype}), not numbers. Choose their unit, as in "
+            "`durations / numpy.timedelta64(1, 's')`."
+        )
     if hasattr(value, "filled"):
         array = np.where(
             np.ma.getmaskarray(value), np.nan if array.dtype.kind in "fiub" else None, array
@@ -93,9 +121,11 @@ def numbers(argument: str, value: Any) -> Array:
 def _number(cell: Any, where: str) -> float:
     if cell is None or type(cell).__name__ == "NAType":
         return np.nan
-    if not isinstance(cell, str | bytes | complex):
+    if not isinstance(cell, str | bytes | complex | np.complexfloating):
         try:
             return float(cell)
+        except OverflowError:
+            return np.inf if cell > 0 else -np.inf
         except (TypeError, ValueError):
             pass
     raise ValueError(

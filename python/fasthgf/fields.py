@@ -20,6 +20,13 @@ class Domain(NamedTuple):
         within = (values >= self.low) & (values <= self.high)
         return within & (values == np.floor(values)) if self.whole else within
 
+    def in_dtype(self, dtype: str) -> "Domain":
+        """The part that this floating-point type can hold."""
+        if dtype == "float64" or -_LARGEST_SINGLE <= self.low <= self.high <= _LARGEST_SINGLE:
+            return self
+        low, high = max(self.low, -_LARGEST_SINGLE), min(self.high, _LARGEST_SINGLE)
+        return Domain(low, high, self.whole, f"{self.description}, within the range of {dtype}")
+
     def require(
         self, argument: str, values: Array, where: Callable[[int], str], skip: Array = False
     ) -> None:
@@ -44,7 +51,7 @@ class Domain(NamedTuple):
         raise ValueError(message)
 
 
-_LARGEST = float(np.finfo(float).max)
+_LARGEST, _LARGEST_SINGLE = float(np.finfo(float).max), float(np.finfo(np.float32).max)
 FINITE = Domain(-_LARGEST, _LARGEST, False, "a finite number")
 NOT_NEGATIVE = Domain(0.0, _LARGEST, False, "finite and at least 0")
 UNIT = Domain(0.0, 1.0, False, "between 0 and 1")
@@ -80,5 +87,5 @@ class Field(NamedTuple):
         if is_traced(array):
             return [array] if array.ndim == 0 else list(array.reshape(-1))
         if check_domain and not self.domain.holds(array).all():
-            raise ValueError(f"{label} must be {self.domain.description}, but is {value!r}.")
+            raise ValueError(f"{label} must be {self.domain.description}, but is {value}.")
         return array.reshape(-1).tolist()

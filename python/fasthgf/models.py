@@ -16,7 +16,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from fasthgf.checks import namespace, numbers, one_of, whole_number
+from fasthgf.checks import dictionary, namespace, numbers, one_of, whole_number
 from fasthgf.fields import FINITE, Field
 from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.model import Model
@@ -263,6 +263,7 @@ def _scale(inputs: Any) -> tuple[Normal, float]:
     values = values.ravel()
     if cohort.observed is not None:
         values = np.where(numbers("observed", cohort.observed).ravel() != 0, values, np.nan)
+    FINITE.require("inputs", values, cohort.describe_row, np.isnan(values))
     series = np.split(values, cohort.bounds[1:-1].astype(np.intp))
     openings = [found for one in series if len(found := one[np.isfinite(one)][:_OPENING])]
     variance = np.mean([opening.var() for opening in openings]) if openings else 0.0
@@ -320,7 +321,8 @@ def _model(
     """`formulas` gives each derived parameter a function, then the names that it reads."""
     for name in options:
         one_of("argument", name, Options.__annotations__)
-    given, fixed, formulas = options.get("priors") or {}, options.get("fixed") or {}, formulas or {}
+    given, fixed = (dictionary(name, options.get(name)) for name in ("priors", "fixed"))
+    formulas = formulas or {}
     for name in given.keys() & fixed.keys():
         raise ValueError(f"{name!r} is both in priors and in fixed. Keep one.")
     network.backend = Network(backend=options.get("backend", "auto")).backend

@@ -4,6 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from fasthgf.checks import numbers
+
 __all__ = ["Optimiser", "adam", "sgd"]
 
 
@@ -33,7 +37,7 @@ def adam(
     fades = (1 - _setting(name, value, below=1) for name, value in (("b1", b1), ("b2", b2)))
     if _setting("eps", eps) == 0:
         raise ValueError("eps must be above 0, or a weight without a gradient turns NaN.")
-    return Optimiser("adam", (_rate(lr, learning_rate), *fades, float(eps)), ("mu", "nu"))
+    return Optimiser("adam", (_rate(lr, learning_rate), *fades, _setting("eps", eps)), ("mu", "nu"))
 
 
 def _rate(lr: float | None, learning_rate: float | None) -> float:
@@ -47,8 +51,9 @@ def _rate(lr: float | None, learning_rate: float | None) -> float:
 
 
 def _setting(name: str, value: Any, below: float = math.inf) -> float:
-    if not hasattr(value, "__float__"):
+    if not hasattr(value, "__float__") or np.size(value) != 1:
         raise TypeError(f"{name} must be a number, but is {value!r}.")
-    if not 0 <= float(value) < below:
+    number = numbers(name, value).item()
+    if not 0 <= number < below:
         raise ValueError(f"{name} must be at least 0 and below {below}, but is {value!r}.")
-    return float(value)
+    return number

@@ -75,19 +75,27 @@ def binary_softmax_inverse_temperature(
         raise ValueError(
             f"response_function_parameters must be the inverse temperature, but is {response_function_parameters!r}."
         )
+    if temperature.size == 1:
+        temperature = temperature.reshape(())
+    else:
+        trials = len(recorded(hgf)[-1]["time_step"])
+        temperature = _column("response_function_parameters", temperature, trials)
     return _choice_surprise(hgf, response_function_inputs, temperature)
+
+
+def _column(argument: str, values: Any, trials: int) -> Array:
+    table = per_trial(argument, values, trials)
+    if table.shape[1] != 1:
+        raise ValueError(f"{argument} must hold one number per trial, but has shape {table.shape}.")
+    return table[:, 0]
 
 
 def _choice_surprise(hgf: Filtered, responses: Any, temperature: Array | None) -> Array:
     _require_kind(hgf, 0, BINARY)
     beliefs, argument = recorded(hgf)[0], "response_function_inputs"
     probability = beliefs["expected_mean"]
-    choices = per_trial(argument, responses, len(probability))
-    if choices.shape[1] != 1:
-        raise ValueError(
-            f"{argument} must hold one choice per trial, but has shape {choices.shape}."
-        )
-    choices, xp = choices[:, 0], namespace(choices)
+    choices = _column(argument, responses, len(probability))
+    xp = namespace(choices)
     FLAG.require(argument, choices, row_number, xp.isnan(choices))
     if temperature is not None:
         probability = sigmoid_inverse_temperature(probability, temperature)

@@ -26,5 +26,9 @@ def run(
 
 
 def _dense(array: Array, dtype: np.dtype) -> Array:
-    array = np.ascontiguousarray(array, dtype)
+    if array.dtype != dtype:
+        # Filler under a mask may be too large for single precision.
+        with np.errstate(over="ignore"):
+            array = array.astype(dtype)
+    array = np.ascontiguousarray(array)
     return array if array.flags.aligned else array.copy()

@@ -1,7 +1,8 @@
 """The data of several participants."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ class Cohort:
         inputs: What each participant saw, as for `Network.input_data`.
         responses: What each did. NaN marks a missed response, which is not scored.
         observed: 0 where an input is missing.
-        time_steps: The time since the previous trial.
+        time_steps: The time since the previous trial. One number may stand for all.
         covariates: Per-trial data that only the response model reads.
         resets: 1 on the trials at which beliefs start afresh, such as the first of a block.
         participants: Their labels, by default 0, 1, 2...
@@ -44,16 +45,18 @@ class Cohort:
         inputs: Sequence[Any],
         responses: Sequence[Any] | None = None,
         observed: Sequence[Any] | None = None,
-        time_steps: Sequence[Any] | None = None,
+        time_steps: Sequence[Any] | float | None = None,
         covariates: Sequence[Any] | None = None,
         resets: Sequence[Any] | None = None,
         participants: Sequence[Any] | None = None,
     ) -> None:
         count = _count("inputs", inputs)
-        self.participants = list(range(count) if participants is None else participants)
+        labels = range(count) if participants is None else participants
+        self.participants = list(labels) if isinstance(labels, Iterable) else []
         if not count:
             raise ValueError("inputs lists no participant.")
-        if len(set(self.participants)) != count or len(self.participants) != count:
+        distinct = {label for label in self.participants if isinstance(label, Hashable)}
+        if len(distinct) != count or len(self.participants) != count:
             raise ValueError(
                 f"participants must hold {count} different labels, one for each series of inputs."
             )
@@ -154,15 +157,20 @@ class Cohort:
 
     def __getitem__(self, participant: int) -> Self:
         """The cohort of one participant, by position."""
-        return self.select([participant])
+        return self.select([range(len(self))[participant]])
 
     def select(self, participants: Any) -> Self:
         """The cohort of some participants: positions, which may repeat, a slice or a mask."""
-        positions = np.arange(len(self))[
-            participants if isinstance(participants, slice) else np.array(participants)
-        ]
+        index = participants if isinstance(participants, slice) else np.array(participants)
+        try:
+            positions = np.arange(len(self))[index]
+        except IndexError:
+            positions = np.arange(0)
         if positions.ndim != 1 or not positions.size:
-            raise ValueError("select needs a list of positions, with at least one participant.")
+            raise ValueError(
+                f"select needs at least one participant, as a list of positions below {len(self)} "
+                f"or a mask, but has {participants!r:.60}."
+            )
         chosen = self._copy()
         rows, chosen.bounds = self.rows_of(positions)
         chosen.participants = [self.participants[at] for at in positions]
@@ -254,6 +262,8 @@ class Cohort:
         return own if label is None else f"{own} of participant {label!r}"
 
     def _joined(self, name: str, given: Any) -> Array:
+        if name == "time_steps" and isinstance(given, Real):
+            given = [given] * len(self)
         if _count(name, given) != len(self):
             raise ValueError(
                 f"{name} lists {len(given)} participants, but inputs lists {len(self)}."

@@ -87,9 +87,10 @@ def compare(
     """
     models, participants, evidence = _evidences(fits, one_of("criterion", criterion, CRITERIA))
     counts = numbers("prior", prior)
-    if counts.shape not in ((), (len(models),)) or not (np.isfinite(counts) & (counts > 0)).all():
+    if counts.shape not in ((), (len(models),)) or not ((counts >= 1e-9) & (counts <= 1e9)).all():
         raise ValueError(
-            f"prior must be one positive number or {len(models)} of them, but is {prior!r}."
+            f"prior must be one positive number or {len(models)} of them, from 1e-9 to 1e9, "
+            f"but is {prior!r}."
         )
     usable = np.isfinite(evidence.max(axis=1))
     dropped = [label for label, kept in zip(participants, usable, strict=True) if not kept]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +32,7 @@ class Estimates(Summarised):
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
         """The lower and upper ends of central intervals, on the native scale."""
-        if not 0 < level < 1:
+        if not isinstance(level, Real) or not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, but is {level!r}.")
         sd = np.sqrt(np.diagonal(self.covariance, axis1=-2, axis2=-1))
         reach = NormalDist().inv_cdf(0.5 + level / 2) * sd

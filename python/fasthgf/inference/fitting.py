@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fasthgf import backends
-from fasthgf.checks import Array, one_of, warn, whole_number
+from fasthgf.checks import Array, name_list, one_of, warn, whole_number
 from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.estimates import moments
 from fasthgf.inference.fits import Fit, Fits, Source
@@ -53,7 +53,7 @@ def fit(
     require_priors(model)
     priors, names, count = dict(model.priors), list(model.priors), len(cohort)
     plan = Starts() if starts is None else Starts(whole_number("starts", starts, 1), 0)
-    shared = [shared] if isinstance(shared, str) else shared
+    shared = name_list("shared", () if shared is None else shared)
     shared = tuple({one_of("shared parameter", name, names): None for name in shared})
     problem, tied = model.bind(priors, cohort), np.isin(names, shared)
     scan = problem.differentiated(problem.unconstrained(problem.likelihood(), priors))

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from fasthgf.caching import Memo
-from fasthgf.checks import Array, is_traced, one_of, suggestion, whole_number
+from fasthgf.checks import (
+    Array,
+    dictionary,
+    is_traced,
+    name_list,
+    one_of,
+    require_memory,
+    suggestion,
+    whole_number,
+)
 from fasthgf.inference import fitting, simulation
 from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.data import FEEDBACKS, Data, Purpose
@@ -68,8 +77,8 @@ class Model:
         if not isinstance(network, Network):
             raise TypeError(f"network must be a Network, but is a {type(network).__name__}.")
         self.network, self.response = network, ResponseModel(response)
-        self.priors, self.derived = dict(priors or {}), dict(derived or {})
-        self.response_parameters = dict(response_parameters or {})
+        self.priors, self.derived = dictionary("priors", priors), dictionary("derived", derived)
+        self.response_parameters = dictionary("response_parameters", response_parameters)
         self.missing_inputs = one_of("missing_inputs", missing_inputs, MISSING_INPUTS)
         self.feedback = one_of("feedback", feedback, FEEDBACKS)
         self._memo = Memo()
@@ -265,6 +274,11 @@ class Model:
         with NaN for those not shown. In a sweep, both have the sweep's shape first.
         """
         layout, count = self.network.wiring().layout, whole_number("n_trials", n_trials)
+        if not callable(environment):
+            raise TypeError(
+                f"environment must be a function of (trial, response), but is {environment!r:.60}."
+            )
+        require_memory(32 * count * len(layout.inputs), "Run fewer trials.")
         unseen = np.full((count, sum(len(layout.kinds[n].support) for n in layout.inputs)), np.nan)
         problem = self.bind(
             params, cohort_of(unseen, None, None, time_steps, covariates), "interact"
@@ -290,10 +304,10 @@ class Model:
         problem = self.bind(
             params, cohort_of(inputs, responses, observed, time_steps, None), "filter"
         )
-        places = _recorded_places(problem.layout, [record] if isinstance(record, str) else record)
+        places = _recorded_places(problem.layout, name_list("record", record))
         jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
         slots = [slot for place in places.values() for slot in place.slots]
-        _, emitted = problem.run(problem.scan(problem.selection(slots)), jobs, executor=executor)
+        emitted = problem.emitted(problem.selection(slots), jobs, len(jobs) == 1, executor)
         emitted, start = emitted.reshape(*shape, *emitted.shape[1:]), 0
         paths = {} if is_traced(emitted) else Trajectories()
         for name, place in places.items():

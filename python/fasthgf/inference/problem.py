@@ -14,6 +14,7 @@ from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.data import Data
 from fasthgf.inference.parameters import Parameters
 from fasthgf.inference.responses import Readout
+from fasthgf.model.filtering import divergence_from, warn_of
 from fasthgf.model.network import Network
 from fasthgf.model.regressors import recorded_regressors
 from fasthgf.model.trials import Rows
@@ -116,13 +117,28 @@ class Problem:
             _core.Program.selection(self.layout.dtype, len(self._parameters.values), slots)
         )
 
+    def emitted(
+        self, readout: Readout, jobs: Array, watched: bool, executor: Executor | None = None
+    ) -> Array:
+        """What a readout emits. If `watched`, the first job whose beliefs diverge is reported."""
+        watched = watched and not is_traced(jobs, self.table.rows)
+        results, emitted = self.run(self.scan(readout, divergence=watched), jobs, executor=executor)
+        if not watched or is_traced(results):
+            return emitted
+        for job in np.flatnonzero(results[:, -1])[:1]:
+            label = self.cohort.participants[job % len(self.cohort)]
+            whose = "" if label is None else f" of participant {label!r}"
+            if found := divergence_from(results[job]):
+                warn_of(found, self.layout.settings.volatility_updates, whose)
+        return emitted
+
     def regressors(self, jobs: Array) -> dict[str, Array]:
         """Each regressor for the cohort's joined rows, given a job per participant."""
         names, program = recorded_regressors(self.layout)
         padded = _core.Program(
             program.dtype, len(self._parameters.values), program.ops, program.outputs
         )
-        _, emitted = self.run(self.scan(Readout(padded)), jobs)
+        emitted = self.emitted(Readout(padded), jobs, watched=True)
         return dict(zip(names, self.cohort.unpadded(emitted).T, strict=True))
 
     def unconstrained(self, scan: _core.Scan, priors: Mapping[str, Prior]) -> _core.Scan:
@@ -184,8 +200,9 @@ class Problem:
             ), shape
         require_memory(8 * count * (len(arrays) + 2), "Sweep fewer parameter sets at a time.")
         jobs = np.empty((*shape, len(arrays)), self.layout.dtype)
-        for at, array in enumerate(arrays):
-            jobs[..., at] = array
+        with np.errstate(over="ignore"):  # What single precision cannot hold is out of range.
+            for at, array in enumerate(arrays):
+                jobs[..., at] = array
         return jobs.reshape(count, len(arrays)), shape
 
     def run(

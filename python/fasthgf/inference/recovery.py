@@ -9,7 +9,7 @@ from warnings import catch_warnings
 
 import numpy as np
 
-from fasthgf.checks import Array, numbers, one_of, whole_number
+from fasthgf.checks import Array, dictionary, numbers, one_of, require_memory, whole_number
 from fasthgf.inference import fitting
 from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.comparison import CRITERIA, Comparison, compare
@@ -178,11 +178,12 @@ def recover_models(
     if not isinstance(models, Mapping) or len(models) < 2:
         raise ValueError("models must name at least two models, as in {'hgf': hgf, 'rw': rw}.")
     one_of("criterion", criterion, CRITERIA)
-    if unknown := [name for name in params or {} if name not in models]:
+    params = dictionary("params", params)
+    if unknown := [name for name in params if name not in models]:
         raise ValueError(f"params names {listed(unknown)}, but the models are {list(models)}.")
     design, random = cohort_of(inputs, None, observed, time_steps, covariates), generator(seed)
     cohorts = {
-        name: _simulated(model, design, (params or {}).get(name), participants, random)[1]
+        name: _simulated(model, design, params.get(name), participants, random)[1]
         for name, model in models.items()
     }
     fits = {
@@ -202,15 +203,20 @@ def _simulated(
     sizes = {source.size for source in population.values() if np.ndim(source)}
     if count is None:
         count = max(sizes, default=len(design) if len(design) > 1 else _PARTICIPANTS)
-    if sizes - {whole_number("participants", count, 1)}:
+    count = whole_number("participants", count, 1)
+    if sizes - {count}:
         raise ValueError(
             f"params must give one value, or one for each of {count} participants, "
             f"but gives {sorted(sizes)}."
         )
+    problem = model.bind({}, design, "simulate")
+    if not problem.readouts.n_responses:
+        raise ValueError("Recovery simulates responses, so the model needs a response model.")
+    require_memory(
+        count * (3 * problem.table.rows.nbytes // len(design) + 1000), "Use fewer participants."
+    )
     cohort = design.select(np.arange(count) % len(design))
     cohort.participants = list(range(count))
-    if not model.bind({}, cohort, "simulate").readouts.n_responses:
-        raise ValueError("Recovery simulates responses, so the model needs a response model.")
     truth = {name: np.zeros(count) for name in population}
     invalid, redrawn = np.ones(count, bool), -count
     for _ in range(_MOST_DRAWS):
@@ -238,7 +244,7 @@ def _population(model: Model, params: Population) -> dict[str, Any]:
     if not isinstance(model, Model):
         raise TypeError(f"Recovery needs a Model, but has a {type(model).__name__}.")
     fitting.require_priors(model)
-    given = params.params if isinstance(params, Fit | Fits) else params or {}
+    given = params.params if isinstance(params, Fit | Fits) else dictionary("params", params)
     population: dict[str, Any] = dict(model.priors)
     for name, source in given.items():
         prior = model.priors[one_of("free parameter", name, model.priors)]

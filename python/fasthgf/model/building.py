@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fasthgf.checks import one_of, warn
+from fasthgf.checks import one_of, require_memory, warn
 from fasthgf.model.composites import BUILDERS, Arguments
 from fasthgf.model.editing import Editor, function_list, one_or_each, strength_list
 from fasthgf.model.kinds import CONSTANT, NODE_TYPES
+
+_NODE_BYTES = 1000
 
 
 def add_nodes(
@@ -21,6 +23,7 @@ def add_nodes(
 ) -> None:
     """Add `count` equal nodes. `links` maps names such as "value_children" to what the user gave."""
     node_type = NODE_TYPES[one_of("kind", kind, NODE_TYPES)]
+    require_memory(_NODE_BYTES * count, "Add fewer nodes.")
     if node_type == CONSTANT:
         # A constant's value may be given under either name.
         given = {**parameters, **own}

@@ -5,7 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from fasthgf.checks import is_traced, namespace, numbers, one_of, suggestion, warn, whole_number
+from fasthgf.checks import (
+    dictionary,
+    is_traced,
+    namespace,
+    numbers,
+    one_of,
+    suggestion,
+    warn,
+    whole_number,
+)
 from fasthgf.model.kinds import (
     CONSTANT,
     CONTINUOUS,
@@ -61,7 +70,7 @@ class Editor:
                 side = key.replace("_coupling", "")
                 raise ValueError(f"Give {key} with its edges, as {side}=(indexes, strengths).")
             elif key == "temp":
-                value = {**attributes.get(key, {}), **value}
+                value = attributes.get(key, {}) | dictionary("temp", value)
             elif key not in kind.keys:
                 kind.warn_if_misspelt(key, node)
             attributes[key] = value

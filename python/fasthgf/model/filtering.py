@@ -129,7 +129,7 @@ def recording_scan(
     return scan, dict(zip(slots, columns, strict=True))
 
 
-def warn_of(divergence: Divergence, scheme: str) -> None:
+def warn_of(divergence: Divergence, scheme: str, whose: str = "") -> None:
     node, trial, cause = divergence
     remedy = "a lower tonic_volatility on the nodes above it"
     if scheme != "robust":
@@ -139,4 +139,4 @@ def warn_of(divergence: Divergence, scheme: str) -> None:
     else:
         what = f"The beliefs of node {node} became invalid (NaN) on trial {trial}"
         remedy += "; with a curved coupling_fn, a weaker coupling or a less precise child"
-    warn(f"{what}, counting from 0. Try {remedy}.", DivergenceWarning)
+    warn(f"{what}{whose}, counting from 0. Try {remedy}.", DivergenceWarning)

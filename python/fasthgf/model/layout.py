@@ -29,9 +29,10 @@ class Settings(NamedTuple):
         if mean_field not in (True, False):
             raise TypeError(f"mean_field_updates must be True or False, but is {mean_field!r}.")
         if type(cap) is not float:
-            cap = numbers("max_posterior_precision", cap).item()
-        if not cap > 0:
-            raise ValueError(f"max_posterior_precision must be above 0, but is {cap}.")
+            cap = numbers("max_posterior_precision", cap)
+            cap = cap.item() if cap.size == 1 else cap.tolist()
+        if type(cap) is not float or not cap > 0:
+            raise ValueError(f"max_posterior_precision must be one number above 0, but is {cap}.")
         return Settings(
             one_of("volatility_updates", scheme, SCHEMES), bool(mean_field), cap, dtype_name(dtype)
         )

@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Self
 
 from fasthgf import backends, storage
-from fasthgf.checks import is_traced, one_of, whole_number
+from fasthgf.checks import dictionary, is_traced, one_of, whole_number
 from fasthgf.model import building, clustering, deferring, distributions, filtering, saving, table
 from fasthgf.model.editing import Editor, get_input_idxs
 from fasthgf.model.kinds import SHARED_FIELDS
@@ -151,7 +151,9 @@ class Network(Online):
             "volatility_children": volatility_children,
             "volatility_parents": volatility_parents,
         }
-        own = dict(node_parameters or {}) | ({} if name is None else {"name": name})
+        own = dictionary("node_parameters", node_parameters) | (
+            {} if name is None else {"name": name}
+        )
         with self._editor() as editor:
             building.add_nodes(
                 editor, kind, whole_number("n_nodes", n_nodes), parameters, own, links, coupling_fn
@@ -333,6 +335,7 @@ class Network(Online):
             network._run = filtering.Outcome(divergence=Divergence(**description["divergence"]))
         for name in _SAVED:
             setattr(network, name, codec.decode(description[name]))
+            saving.require_nodes(name, getattr(network, name), network.attributes)
         return network
 
     def __getstate__(self) -> dict[str, Any]:

@@ -35,7 +35,10 @@ def of_trajectories(layout: Layout, trajectories: Attributes) -> dict[str, Array
             holder = trajectories[node][group] if group else trajectories[node]
             slots[places.start] = np.ascontiguousarray(holder[key], layout.dtype)
     for node, key, edges in layout.strengths:
-        for slot, column in zip(edges, np.asarray(trajectories[node][key]).T, strict=True):
+        strengths = np.asarray(trajectories[node][key])
+        if strengths.shape[1:] != (len(edges),):
+            raise ValueError("The edges changed since the last run. Call input_data(...) again.")
+        for slot, column in zip(edges, strengths.T, strict=True):
             slots[slot] = np.ascontiguousarray(column, layout.dtype)
     return dict(zip(names, compiled(slots), strict=True))
 

@@ -1,7 +1,7 @@
 """Reads `attributes` into slots, and writes slots back in the same nested form."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -77,14 +77,15 @@ class Snapshot:
         plain = self._plan.nesting.read(attributes, check)
         self.values, has_own_keys = plain or ([], True)
         if plain is None:
-            for node in sorted({*range(-1, len(layout.edges))} - attributes.keys()):
-                raise ValueError(f"attributes has no entry for node {node}, which edges has.")
+            _require_entries(attributes, len(layout.edges))
             self._read_fields(attributes, check)
             self._read_strengths(attributes)
         if has_own_keys:
             self._read_own_keys(attributes, check)
         if check:
             self._warn_of_unused()
+            if layout.dtype != "float64" and not self.traced:
+                self._require_range()
 
     def under_jax(self) -> "Snapshot":
         """The same numbers, for a run inside the user's JAX transformation."""
@@ -191,6 +192,12 @@ class Snapshot:
         self.own[node, group] = own
         return own
 
+    def _require_range(self) -> None:
+        held = FINITE.in_dtype(self.layout.dtype)
+        for slot in np.flatnonzero(np.abs(self.values) > held.high).tolist():
+            for name in (name for name, at in self.layout.slot_names.items() if at == slot):
+                raise ValueError(f"{name} must be {held.description}, but is {self.values[slot]}.")
+
     def _warn_of_unused(self) -> None:
         for node, key, slot, default in self._plan.unused:
             if type(value := self.values[slot]) is float and value not in (0.0, default):
@@ -198,6 +205,15 @@ class Snapshot:
                     f"{key} has no effect on node {node}, which is an input. "
                     f"Its noise is 1/precision; set {key} on a parent."
                 )
+
+
+def _require_entries(attributes: Attributes, n_nodes: int) -> None:
+    for node in range(-1, n_nodes):
+        if node not in attributes:
+            raise ValueError(f"attributes has no entry for node {node}, which edges has.")
+        own = attributes[node]
+        if not isinstance(own, Mapping) or not isinstance(own.get("temp", {}), Mapping):
+            raise TypeError(f"attributes[{node}] must be a dict, as must its entry 'temp'.")
 
 
 def _stacked(columns: list[Array], slots: Iterable[int]) -> Array:

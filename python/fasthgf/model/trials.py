@@ -61,6 +61,8 @@ def read_trials(
     supports = [_label_support(kind) if labelled else kind.support for kind in kinds]
     if raw:
         supports = [[FINITE] * len(support) for support in supports]
+    if layout.dtype != "float64":
+        supports = [[domain.in_dtype(layout.dtype) for domain in own] for own in supports]
     values = _matrix(argument, values, inputs, sum(map(len, supports)))
     mask = None if observed is None else read_mask(observed, len(values), len(inputs), where)
     mask = _check_values(argument, values, mask, inputs, supports, where)
@@ -69,7 +71,7 @@ def read_trials(
     if not raw:
         _check_rows(argument, values, mask, inputs, kinds, where)
     parts = [values] if mask is None else [values, mask]
-    steps = None if time_steps is None else _time_steps(time_steps, len(values), where)
+    steps = None if time_steps is None else _time_steps(time_steps, len(values), layout, where)
     parts += [column[:, None] for column in (steps, resets) if column is not None]
     skips = one_of("missing_inputs", missing_inputs, MISSING_INPUTS) == "skip" and mask is not None
     rows = Rows(inputs, mask is not None, steps is not None, resets is not None, skips)
@@ -202,12 +204,14 @@ def _check_rows(
             )
 
 
-def _time_steps(time_steps: Any, trials: int, where: Callable[[int], str]) -> Array | None:
+def _time_steps(
+    time_steps: Any, trials: int, layout: Layout, where: Callable[[int], str]
+) -> Array | None:
     steps = numbers("time_steps", time_steps)
     if steps.shape not in ((), (trials,), (trials, 1)):
         raise ValueError(
             f"time_steps must be one number or have shape ({trials},), but has shape {steps.shape}."
         )
     steps = namespace(steps).broadcast_to(steps.reshape(-1), (trials,))
-    NOT_NEGATIVE.require("time_steps", steps, where)
+    NOT_NEGATIVE.in_dtype(layout.dtype).require("time_steps", steps, where)
     return steps if is_traced(steps) or (steps != 1).any() else None

@@ -147,7 +147,7 @@ def from_saved(description: Any, arrays: Arrays, built: Design) -> tuple[Design,
 
     def moment(name: str, count: Any) -> Any:
         if name == COUNT:
-            return whole_number(name, count)
+            return whole_number(name, count, maximum=2**62)
         leaf = arrays.get(f"optimiser/{name}")
         if leaf is None:
             return matrices(f"optimiser/{name}")

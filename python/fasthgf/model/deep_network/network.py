@@ -213,7 +213,14 @@ class DeepNetwork(Stepper):
         predictions, found, failure = self._running()[0].forward(state, x, drives)
         if failure is not None:
             data.check_predictors(x, self.dtype)
-        return predictions if type(predictions) is np.ndarray else np.array(predictions), found
+        predictions = predictions if type(predictions) is np.ndarray else np.array(predictions)
+        if not np.isfinite(predictions).all():
+            row = np.isfinite(predictions).all(axis=1).argmin()
+            raise FloatingPointError(
+                f"The prediction for row {row} of x overflows {self.dtype}. "
+                "Put the data on a scale near 1."
+            )
+        return predictions, found
 
     def _live_traced_weights(self) -> list[Array] | None:
         if self._traced_weights is not None and any(map(_has_ended, self._traced_weights)):

@@ -20,7 +20,8 @@ def pair(argument: str, value: Any, minimum: int = 1) -> Pair:
     values = list(value) if isinstance(value, tuple | list) or np.ndim(value) else [value] * 2
     if len(values) != 2:
         raise ValueError(f"{argument} must be two whole numbers, but is {value!r}.")
-    return whole_number(argument, values[0], minimum), whole_number(argument, values[1], minimum)
+    down, across = (whole_number(argument, size, minimum, 2**31) for size in values)
+    return down, across
 
 
 def checked_padding(padding: Any) -> Padding:
