@@ -50,7 +50,7 @@ ENDLESS = {
     "input_data": lambda: wide().input_data(LONG.repeat(10), record_trajectories=False),
     "value_and_grad": lambda: MODEL.value_and_grad({OMEGA: np.zeros(10**6)}, LONG, LONG),
     "fit": lambda: MODEL.fit(LONG, LONG, starts=20_000),
-    "sample": lambda: MODEL.sample(U, Y, tune=10**8, draws=1),
+    "sample": lambda: MODEL.sample(LONG[:3000], LONG[:3000], tune=10**5, draws=1),
     "search": lambda: plan(binary_network(), ARMS, 18),
     "rollouts": lambda: plan(binary_network(), ARMS, 10**4, rollouts=10**6),
     "train": lambda: deep_network().fit(ROWS, LABELS, sgd(0.0), epochs=10**9),
