@@ -10,7 +10,6 @@ from fasthgf import backends
 from fasthgf.checks import warn
 from fasthgf.fields import Domain
 from fasthgf.model import clustering, filtering, steps
-from fasthgf.model.deferring import DeferringRun
 from fasthgf.model.layout import Settings
 from fasthgf.model.propagation import Propagation
 from fasthgf.model.snapshot import Snapshot
@@ -34,7 +33,7 @@ class Extensible(ABC):
 
     attributes: Attributes
     backend: str
-    _run: filtering.Run | filtering.Outcome | DeferringRun | Stream
+    _run: filtering.Run | filtering.Outcome | Stream
 
     #: `(node_idx, function)` pairs, run between the prediction and the observation.
     action_steps: Steps | None = None
@@ -174,7 +173,7 @@ class Extensible(ABC):
         data = open_run.Data(trials.data, open_run.split_keys(rng_keys, len(trials.data)), chosen)
         return open_run.run(plan, start.nested((), ()), data)
 
-    def _keep(self, run: filtering.Run | filtering.Outcome | DeferringRun) -> None:
+    def _keep(self, run: filtering.Run | filtering.Outcome) -> None:
         self._run = run
         if run.divergence:
             filtering.warn_of(run.divergence, self.settings().volatility_updates)

@@ -37,9 +37,9 @@ class Run:
         results: Array,
         emitted: Array,
         trials: int,
-        columns: dict[int, int] | None,
+        columns: list[int] | None,
     ) -> None:
-        """`emitted` holds a series for each column, and `columns` gives the column of a slot."""
+        """`emitted` holds a series for each column."""
         self._trials = trials
         self._start, self._results, self._emitted, self._columns = start, results, emitted, columns
         self.divergence = None if is_traced(results) else divergence_from(results)
@@ -54,7 +54,8 @@ class Run:
     def node_trajectories(self) -> Attributes | None:
         if self._columns is None:
             return None
-        distinct, column_of = list(self._emitted), self._columns
+        distinct = list(self._emitted)
+        column_of = dict(zip(self._start.layout.written, self._columns, strict=True))
 
         def joined(slots: Sequence[int]) -> Array | None:
             first = column_of.get(slots[0], -1)
@@ -101,32 +102,30 @@ def built_in_values(start: Snapshot) -> tuple[float | None, ...]:
     )
 
 
-def filter_scan(start: Snapshot, rows: Rows, record: bool) -> tuple[_core.Scan, dict[int, int]]:
+def filter_scan(start: Snapshot, rows: Rows, record: bool) -> tuple[_core.Scan, list[int]]:
     """The scan, and the column in which it emits each written slot.
 
     Its results are the written slots' last values, then the divergence.
     """
     layout, simple = start.layout, built_in_values(start)
-    slots = layout.written if record else []
     return layout.memo.get(
-        ("filter", rows, simple, record),
-        lambda: recording_scan(layout, rows, simple, slots, last_beliefs=True),
+        ("filter", rows, simple, record), lambda: _record(layout, rows, simple, record)
     )
 
 
-def recording_scan(
-    layout: Layout, rows: Rows, simple: tuple[Any, ...], slots: list[int], last_beliefs: bool
-) -> tuple[_core.Scan, dict[int, int]]:
-    """The scan that emits `slots` and looks for divergence, and the column of each slot."""
+def _record(
+    layout: Layout, rows: Rows, simple: tuple[Any, ...], record: bool
+) -> tuple[_core.Scan, list[int]]:
     fixed = dict(zip(layout.parameter_slots, simple, strict=True))
-    scan, columns = layout.graph.scan(
+    readout = _core.Program.selection(layout.dtype, layout.size, layout.written if record else [])
+    scan = layout.graph.scan(
         rows,
         [fixed.get(slot) for slot in range(layout.size)],
-        _core.Program.selection(layout.dtype, layout.size, slots),
-        last_beliefs=last_beliefs,
+        readout,
+        last_beliefs=True,
         divergence=True,
-    ).without_repeats()
-    return scan, dict(zip(slots, columns, strict=True))
+    )
+    return scan.without_repeats()
 
 
 def warn_of(divergence: Divergence, scheme: str, whose: str = "") -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from fasthgf import backends, storage
 from fasthgf.checks import dictionary, is_traced, one_of, whole_number
-from fasthgf.model import building, clustering, deferring, distributions, filtering, saving, table
+from fasthgf.model import building, clustering, distributions, filtering, saving, table
 from fasthgf.model.editing import Editor, get_input_idxs
 from fasthgf.model.kinds import SHARED_FIELDS
 from fasthgf.model.layout import Layout, Settings
@@ -217,8 +217,6 @@ class Network(Online):
         elif needs_jax:
             backends.choose(self.backend, needs_jax)
             self._keep(self._run_open(start, trials, rng_keys, bool(record_trajectories)))
-        elif in_rust and record_trajectories and deferring.applies(start.layout):
-            self._keep(deferring.DeferringRun(start, trials))
         else:
             self._keep(filtering.run(start, trials, self.backend, bool(record_trajectories)))
         return self

@@ -9,7 +9,6 @@ import numpy as np
 
 from fasthgf._core import Program
 from fasthgf.checks import Array, is_traced
-from fasthgf.model.deferring import PartialDict
 from fasthgf.model.editing import functions_of
 from fasthgf.model.kinds import KIND_NAMES, NODE_TYPES, STRENGTHS
 from fasthgf.model.layout import RecordedFunction, coupling_program
@@ -36,7 +35,7 @@ class Codec:
         if type(value) in (list, tuple):
             items = [self.encode(item, f"{place}[{at}]") for at, item in enumerate(value)]
             return items if type(value) is list else {"tuple": items}
-        if type(value) in (dict, PartialDict):
+        if type(value) is dict:
             pairs = [
                 [self.encode(key, place), self.encode(item, f"{place}[{key!r}]")]
                 for key, item in value.items()
