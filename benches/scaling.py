@@ -34,7 +34,8 @@ def compare(
     for when, repeats in (("first call", 1), ("later calls", 5)):
         small, large = (seconds(job, repeats) for job in jobs)
         print(
-            f"{sizes[0]:,} and {sizes[1]:,} {label}, {when}: {small * 1e3:.1f} and {large * 1e3:.1f} ms, {large / small:.1f} times"
+            f"{sizes[0]:,} and {sizes[1]:,} {label}, {when}: {small * 1e3:.1f} and "
+            f"{large * 1e3:.1f} ms, {large / small:.1f} times"
         )
 
 

@@ -25,7 +25,9 @@ def affine(matrix, x):
 
 def normalised(norm, x):
     centred = x - x.mean(-1, keepdims=True)
-    return centred / ((centred**2).mean(-1, keepdims=True) + norm.eps) ** 0.5 * norm.weight + norm.bias
+    return (
+        centred / ((centred**2).mean(-1, keepdims=True) + norm.eps) ** 0.5 * norm.weight + norm.bias
+    )
 
 
 class Builder:

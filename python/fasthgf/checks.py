@@ -141,7 +141,8 @@ def require_memory(n_bytes: int, remedy: str) -> None:
         free = psutil.virtual_memory().available
         if n_bytes > free:
             raise MemoryError(
-                f"The result needs {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free. {remedy}"
+                f"The result needs {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free. "
+                f"{remedy}"
             )
 
 

@@ -173,7 +173,8 @@ class MultivariateNormal:
         xis = numbers("xis", xis)
         if xis.shape[-1:] != (dimension * (dimension + 3) // 2,):
             raise ValueError(
-                f"In dimension {dimension}, xis must end in an axis of {dimension * (dimension + 3) // 2}, but has shape {xis.shape}."
+                f"In dimension {dimension}, xis must end in an axis of "
+                f"{dimension * (dimension + 3) // 2}, but has shape {xis.shape}."
             )
         low, high = np.sort(np.indices((dimension, dimension)), axis=0)
         mean = xis[..., :dimension]

@@ -23,7 +23,8 @@ def _require_kind(hgf: Filtered, node: int, node_type: int) -> None:
             else "does not exist"
         )
         raise ValueError(
-            f"This response function needs node {node} to be {kind_of(node_type).name}, but it {found}."
+            f"This response function needs node {node} to be {kind_of(node_type).name}, but it "
+            f"{found}."
         )
 
 
@@ -73,7 +74,8 @@ def binary_softmax_inverse_temperature(
     temperature = numbers("response_function_parameters", response_function_parameters)
     if not is_traced(temperature) and not FINITE.holds(temperature).all():
         raise ValueError(
-            f"response_function_parameters must be the inverse temperature, but is {response_function_parameters!r}."
+            "response_function_parameters must be the inverse temperature, but is "
+            f"{response_function_parameters!r}."
         )
     if temperature.size == 1:
         temperature = temperature.reshape(())

@@ -25,6 +25,7 @@ def load(name: str) -> Backend:
         return rust
     if find_spec("jax") is None:
         raise ImportError(
-            "The JAX backend needs JAX. Install it with `pip install jax`, or the extra fasthgf[jax]."
+            "The JAX backend needs JAX. Install it with `pip install jax`, or the extra "
+            "fasthgf[jax]."
         )
     return cast(Backend, import_module("fasthgf.backends.jax"))

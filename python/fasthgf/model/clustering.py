@@ -39,7 +39,7 @@ def run(start: Snapshot, trials: Trials, record: bool) -> Run:
         )
     recorded = recorded.astype(layout.dtype, copy=False)
     recorded.setflags(write=False)
-    columns = {slot: column for column, slot in enumerate(layout.written)} if record else None
+    columns = list(range(len(layout.written))) if record else None
     return Run(start, np.array(results, layout.dtype), recorded.T, len(data), columns)
 
 

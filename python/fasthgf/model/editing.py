@@ -105,7 +105,8 @@ class Editor:
             )
         if function is not None and (coupling != "value" or above.node_type == CONSTANT):
             warn(
-                f"The edge from node {parent} to node {child} is always linear; its coupling_fn is unused."
+                f"The edge from node {parent} to node {child} is always linear; its coupling_fn is "
+                "unused."
             )
             function = None
         self._append(parent, children, child, strength, function)
@@ -200,7 +201,8 @@ def functions_of(lists: AdjacencyLists) -> list[CouplingFunction]:
 def one_or_each(argument: str, entries: list[Any], count: int) -> list[Any]:
     if len(entries) not in (1, count):
         raise ValueError(
-            f"{argument} has {len(entries)} entries for {count} edges. Give one for all, or one each."
+            f"{argument} has {len(entries)} entries for {count} edges. "
+            "Give one for all, or one each."
         )
     return entries if len(entries) == count else entries * count
 

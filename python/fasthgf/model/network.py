@@ -230,7 +230,8 @@ class Network(Online):
         """Score the last run with a function such as those of `fasthgf.response`."""
         if not callable(response_function):
             raise TypeError(
-                f"response_function must be a function, as in fasthgf.response, but is {response_function!r}."
+                "response_function must be a function, as in fasthgf.response, but is "
+                f"{response_function!r}."
             )
         return response_function(
             hgf=self,

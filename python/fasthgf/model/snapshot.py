@@ -170,7 +170,8 @@ class Snapshot:
                         edge for edge, at in self.layout.edge_slots.items() if at == slot
                     )
                     raise ValueError(
-                        f"The two ends of an edge disagree on its strength, {values[slot]} and {strength}. Set both "
+                        f"The two ends of an edge disagree on its strength, {values[slot]} and "
+                        f"{strength}. Set both "
                         f"attributes[{parent}]['{coupling}_coupling_children'] and "
                         f"attributes[{child}]['{coupling}_coupling_parents']."
                     )

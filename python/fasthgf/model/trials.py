@@ -85,7 +85,8 @@ def per_trial(argument: str, values: Any, trials: int) -> Array:
     array = numbers(argument, values)
     if array.ndim not in (1, 2) or len(array) != trials:
         raise ValueError(
-            f"{argument} must have a row for each of the {trials} trials, but has shape {array.shape}."
+            f"{argument} must have a row for each of the {trials} trials, but has shape "
+            f"{array.shape}."
             + " Transpose it." * (array.ndim == 2 and array.shape[1] == trials)
         )
     return array[:, None] if array.ndim == 1 else array
@@ -130,7 +131,8 @@ def _matrix(argument: str, values: Any, inputs: tuple[int, ...], width: int) -> 
     if array.ndim != 2 or array.shape[1] != width:
         expected = f"(trials, {width})" if width > 1 else "(trials,) or (trials, 1)"
         raise ValueError(
-            f"{argument} must have shape {expected} for the input nodes {inputs!s:.80}, but has shape {array.shape}."
+            f"{argument} must have shape {expected} for the input nodes {inputs!s:.80}, but has "
+            f"shape {array.shape}."
             + " Transpose it." * (array.ndim == 2 and array.shape[0] == width)
         )
     return array

@@ -55,7 +55,8 @@ def panels(
         return axs
     if len(heights) > MAX_PANELS:
         raise ValueError(
-            f"A figure holds at most {MAX_PANELS} panels, not {len(heights)}. Choose some with plot_nodes."
+            f"A figure holds at most {MAX_PANELS} panels, not {len(heights)}. "
+            "Choose some with plot_nodes."
         )
     size = figsize or (10.0, 0.7 + 1.8 * sum(heights))
     _, grid = plt.subplots(
