@@ -35,6 +35,7 @@ nav:
       - hierarchical.md
   - Deep learning:
       - deep-networks.md
+      - deep-learning-rules.md
       - pipelines.md
   - Speed:
       - backends.md

@@ -32,7 +32,8 @@ impl Optimiser {
 
     /// `"sgd"`, `"adam"`, `"synaptic_uncertainty"`, or `"gradient"`, whose new weight is the gradient.
     pub fn named(name: &str, precision: Precision) -> Result<Self> {
-        let (settings, moments, update): (_, _, fn(&[Sym]) -> Vec<Sym>) = match name {
+        type Update = fn(&[Sym]) -> Vec<Sym>;
+        let (settings, moments, update): (_, _, Update) = match name {
             "sgd" => (1, 0, sgd),
             "adam" => (4, 2, adam),
             "synaptic_uncertainty" => (5, 1, synaptic_uncertainty),

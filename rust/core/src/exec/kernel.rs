@@ -109,6 +109,7 @@ impl<F: Float> Kernel<F> {
         Self { engine, float: PhantomData }
     }
 
+    #[cfg(target_arch = "x86_64")]
     pub fn is_native(&self) -> bool {
         matches!(self.engine, Engine::Native(_))
     }

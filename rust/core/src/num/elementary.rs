@@ -213,7 +213,7 @@ fn tanh<T: Real>(x: T) -> T {
 fn half_turns<T: Real>(x: T, turns: T, offset: f64) -> T {
     // Parts of pi whose products with a moderate whole number are exact.
     let [high, middle, low] = T::precision().pick(
-        [3.140625, 9.67502593994140625e-4, 1.509957990978376e-7],
+        [3.140625, 9.675025939941406e-4, 1.509957990978376e-7],
         [3.1415926534682512, 1.2154201012607932e-10, 4.044532497591901e-21],
     );
     let k = turns + offset;

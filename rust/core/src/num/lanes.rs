@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 use std::fmt::Debug;
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::ops::{Add, AddAssign, Div, Mul, Neg, Sub};
 
 use bytemuck::Pod;
 
@@ -21,6 +21,7 @@ pub trait Float:
     + Into<f64>
     + Neg<Output = Self>
     + Add<Output = Self>
+    + AddAssign
     + Sub<Output = Self>
     + Mul<Output = Self>
     + Div<Output = Self>

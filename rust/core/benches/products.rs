@@ -1,4 +1,4 @@
-//! `cargo run --release`: float32 GFLOP/s on one core, for the shapes of the race's networks.
+//! The matrix product of deep networks beside two libraries, in float32 GFLOP/s on one core.
 
 use std::hint::black_box;
 use std::time::Instant;
