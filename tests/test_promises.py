@@ -39,7 +39,8 @@ def test_a_first_result_loads_no_package_but_numpy():
         "import sys; before = set(sys.modules); import fasthgf\n"
         "network = fasthgf.Network().add_nodes().add_nodes(value_children=0).input_data([1.0])\n"
         "fasthgf.Model(network).log_likelihood({}, [1.0])\n"
-        "print(*{name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
+        "print(*{name.split('.')[0] for name in set(sys.modules) - before} - "
+        "sys.stdlib_module_names)"
     )
     assert {name for name in loaded.split() if not name.startswith("_")} == {"fasthgf", "numpy"}
 
@@ -47,8 +48,10 @@ def test_a_first_result_loads_no_package_but_numpy():
 @pytest.mark.parametrize("level", ["portable", "neon", "avx2", "avx512"])
 def test_the_environment_chooses_simd_level_and_threads(level):
     code = (
-        "import fasthgf as f; model = f.Model(f.Network().add_nodes().add_nodes(value_children=0).add_nodes(volatility_children=1))\n"
-        "print(f.simd_level(), f.get_num_threads(), *model.log_likelihood({'x_1_mean': range(40)}, range(9)))"
+        "import fasthgf as f; model = "
+        "f.Model(f.Network().add_nodes().add_nodes(value_children=0).add_nodes(volatility_children=1))\n"
+        "print(f.simd_level(), f.get_num_threads(), *model.log_likelihood({'x_1_mean': range(40)}, "
+        "range(9)))"
     )
     used, threads, *values = output_of(code, FASTHGF_SIMD=level, RAYON_NUM_THREADS="3").split()
     if used != level:

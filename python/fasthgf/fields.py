@@ -59,7 +59,7 @@ FLAG = Domain(0.0, 1.0, True, "0 or 1")
 
 
 class Field(NamedTuple):
-    """An attribute or a parameter. A dot in its name nests it; a NaN default means there is none."""
+    """An attribute or a parameter. A dot in its name nests it; a NaN default means none."""
 
     name: str
     default: list[float]

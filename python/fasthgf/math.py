@@ -65,7 +65,7 @@ def binary_surprise_finite_precision(
     eta0: Array = 0.0,
     eta1: Array = 1.0,
 ) -> Array:
-    """The surprise of a noisy percept that is centred on `eta1` after a 1, and on `eta0` after a 0."""
+    """The surprise of a noisy percept, centred on `eta1` after a 1 and on `eta0` after a 0."""
     one, zero = (
         -gaussian_surprise(value, centre, expected_precision)
         - binary_surprise(outcome, expected_mean, clipping=False)
@@ -155,7 +155,7 @@ class Normal:
 
 
 class MultivariateNormal:
-    """The statistics are `x`, then the lower triangle of `x x^T` row by row, along the last axis."""
+    """The statistics are `x`, then the lower triangle of `x x^T` by rows, on the last axis."""
 
     @staticmethod
     def sufficient_statistics_from_observations(x: Array) -> Array:

@@ -40,7 +40,7 @@ def first_level_binary_surprise(
 def first_level_gaussian_surprise(
     hgf: Filtered, response_function_inputs: Any = None, response_function_parameters: Any = None
 ) -> Array:
-    """The surprise of input 0 under the prediction of node 1, which leaves out the input's noise."""
+    """The surprise of input 0 under the prediction of node 1, without the input's noise."""
     for node in (0, 1):
         _require_kind(hgf, node, CONTINUOUS)
     trajectories = recorded(hgf)
@@ -70,7 +70,7 @@ def binary_softmax(
 def binary_softmax_inverse_temperature(
     hgf: Filtered, response_function_inputs: Any, response_function_parameters: Any = 1.0
 ) -> Array:
-    """The same, with the prediction sharpened by the inverse temperature `response_function_parameters`."""
+    """The same, at the inverse temperature `response_function_parameters`."""
     temperature = numbers("response_function_parameters", response_function_parameters)
     if not is_traced(temperature) and not FINITE.holds(temperature).all():
         raise ValueError(

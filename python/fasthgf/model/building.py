@@ -21,7 +21,7 @@ def add_nodes(
     links: dict[str, Any],
     coupling_fn: Any,
 ) -> None:
-    """Add `count` equal nodes. `links` maps names such as "value_children" to what the user gave."""
+    """Add `count` equal nodes. `links` maps "value_children" and so on to what the user gave."""
     node_type = NODE_TYPES[one_of("kind", kind, NODE_TYPES)]
     require_memory(_NODE_BYTES * count, "Add fewer nodes.")
     if node_type == CONSTANT:

@@ -45,7 +45,7 @@ class Settings(NamedTuple):
 
 
 class Place(NamedTuple):
-    """An attribute, at `attributes[node][group][key]` or, with no group, `attributes[node][key]`."""
+    """An attribute, at `attributes[node][group][key]` or `attributes[node][key]`."""
 
     node: int
     group: str

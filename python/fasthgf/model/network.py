@@ -30,7 +30,7 @@ class Network(Online):
     `attributes`, `edges` and options, so all of them may be edited in between.
 
     Args:
-        volatility_updates: How volatility parents learn: "robust", "unbounded", "eHGF" or "standard".
+        volatility_updates: The scheme: "robust", "unbounded", "eHGF" or "standard".
         max_posterior_precision: The cap on posterior precisions.
         mean_field_updates: Whether predictions ignore the parents' uncertainty, as in Matlab.
         precision_clipping_value: How far binary predictions stay from 0 and 1.
@@ -95,7 +95,7 @@ class Network(Online):
 
     @property
     def node_trajectories(self) -> Attributes | None:
-        """Like `attributes`, with a read-only row per trial of the last run, if it recorded them."""
+        """Like `attributes`, with a read-only row per trial of the last run, if recorded."""
         return self._run.node_trajectories
 
     @node_trajectories.setter
@@ -141,9 +141,9 @@ class Network(Online):
             value_parents: Likewise.
             volatility_children: Likewise.
             volatility_parents: Likewise.
-            coupling_fn: For all value children or for each: `None`, a name or a function of one number.
+            coupling_fn: For all value children or each: `None`, a name or a scalar function.
             name: A label for plots.
-            **parameters: Attributes of this kind, such as `mean`, `precision` or `tonic_volatility`.
+            **parameters: Attributes of this kind, such as `mean` or `tonic_volatility`.
         """
         links = {
             "value_children": value_children,
@@ -192,7 +192,7 @@ class Network(Online):
 
         Args:
             input_data: (trials,) or (trials, columns). NaN, `None` and masked entries are missing.
-            time_steps: The time since the previous trial: one number or one per trial, by default 1.
+            time_steps: The time since the previous trial: one number or one per trial; else 1.
             observed: 0 where an input is missing: (trials,), (trials, inputs) or a tuple of arrays.
             input_idxs: The inputs that take the columns, in order. Any other is always missing.
             rng_keys: A JAX key, split into one per trial for action steps.
@@ -359,7 +359,10 @@ class Network(Online):
         return {**vars(self), "_run": stored}
 
     def __repr__(self) -> str:
-        return f"Network({self.n_nodes} nodes, inputs {self.input_idxs}, volatility_updates={self.volatility_updates!r})"
+        return (
+            f"Network({self.n_nodes} nodes, inputs {self.input_idxs}, "
+            f"volatility_updates={self.volatility_updates!r})"
+        )
 
     def _editor(self) -> Editor:
         self._frozen_edges = None

@@ -86,8 +86,7 @@ def per_trial(argument: str, values: Any, trials: int) -> Array:
     if array.ndim not in (1, 2) or len(array) != trials:
         raise ValueError(
             f"{argument} must have a row for each of the {trials} trials, but has shape "
-            f"{array.shape}."
-            + " Transpose it." * (array.ndim == 2 and array.shape[1] == trials)
+            f"{array.shape}." + " Transpose it." * (array.ndim == 2 and array.shape[1] == trials)
         )
     return array[:, None] if array.ndim == 1 else array
 
@@ -133,7 +132,8 @@ def _matrix(argument: str, values: Any, inputs: tuple[int, ...], width: int) -> 
         raise ValueError(
             f"{argument} must have shape {expected} for the input nodes {inputs!s:.80}, but has "
             f"shape {array.shape}."
-            + " Transpose it." * (array.ndim == 2 and array.shape[0] == width)
+            + " Transpose it."
+            * (array.ndim == 2 and array.shape[0] == width)
         )
     return array
 
