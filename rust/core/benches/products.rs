@@ -1,4 +1,5 @@
-//! The matrix product of deep networks beside two libraries, in float32 GFLOP/s on one core.
+//! The matrix product of deep networks beside two libraries, in float32 GFLOP/s on one core:
+//! `cargo bench -p fasthgf-core --bench products --features rivals`.
 
 use std::hint::black_box;
 use std::time::Instant;
