@@ -106,9 +106,8 @@ def numbers(argument: str, value: Any) -> Array:
             "`durations / numpy.timedelta64(1, 's')`."
         )
     if hasattr(value, "filled"):
-        array = np.where(
-            np.ma.getmaskarray(value), np.nan if array.dtype.kind in "fiub" else None, array
-        )
+        missing: Any = np.nan if array.dtype.kind in "fiub" else None
+        array = np.where(np.ma.getmaskarray(value), missing, array)
     if array.dtype.kind in "fiub":
         return array.astype(np.float64)
     cells = np.asarray(value if isinstance(value, list | tuple) else array, dtype=object)

@@ -37,9 +37,8 @@ class Domain(NamedTuple):
         if good.all():
             return
         place = tuple(np.argwhere(~good)[0])
-        message = (
-            f"{argument} must be {self.description}, but {where(place[0])} holds {values[place]:g}."
-        )
+        row = where(int(place[0]))
+        message = f"{argument} must be {self.description}, but {row} holds {values[place]:g}."
         found = np.unique(values[np.isfinite(values) & ~np.broadcast_to(skip, values.shape)])
         if self.whole and len(found) > 1:
             shown = ", ".join(f"{value:g}" for value in found[:8]) + ", ..." * (len(found) > 8)

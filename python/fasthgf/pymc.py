@@ -17,7 +17,7 @@ try:
     from pytensor.link.numba.dispatch import numba_funcify
 except ModuleNotFoundError as error:
     raise ImportError(
-        "fasthgf.pymc needs PyMC 6, on Python 3.12 or later. Install the extra fasthgf[bayes]."
+        "fasthgf.pymc needs PyMC 6, on Python 3.12 or later. Run `pip install pymc`."
     ) from error
 
 __all__ = ["LogLikelihood", "log_likelihood"]

@@ -24,8 +24,5 @@ def load(name: str) -> Backend:
     if name == "rust":
         return rust
     if find_spec("jax") is None:
-        raise ImportError(
-            "The JAX backend needs JAX. Install it with `pip install jax`, or the extra "
-            "fasthgf[jax]."
-        )
+        raise ImportError("The JAX backend needs JAX. Install it with `pip install jax`.")
     return cast(Backend, import_module("fasthgf.backends.jax"))

@@ -152,13 +152,12 @@ class Editor:
         lists, attributes, key = self.edges[node], self.attributes[node], STRENGTHS[side]
         if node < self._old_size and node not in self._before:
             self._before[node] = lists, attributes.copy()
-        at = _FIELDS[side]
-        neighbours = lists[at] or ()
+        neighbours = getattr(lists, side) or ()
         strengths = [*strength_list(key, attributes[key]), strength] if neighbours else [strength]
         traced = type(strength) is not float or (neighbours and is_traced(strengths))
         attributes[key] = namespace(strengths).array(strengths) if traced else np.array(strengths)
-        fields = list(lists)
-        fields[at] = (*neighbours, neighbour)
+        fields: list[Any] = list(lists)
+        fields[_FIELDS[side]] = (*neighbours, neighbour)
         if side == "value_children":
             fields[_FIELDS["coupling_fn"]] = (*functions_of(lists), function)
         self.edges[node] = tuple.__new__(type(lists), fields)

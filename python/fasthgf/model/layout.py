@@ -131,7 +131,13 @@ class Layout:
                     for other in getattr(lists, side) or ()
                 ]
                 if pairs:
-                    found.append((node, key, [self.edge_slots[*pair, coupling] for pair in pairs]))
+                    found.append(
+                        (
+                            node,
+                            key,
+                            [self.edge_slots[above, below, coupling] for above, below in pairs],
+                        )
+                    )
         return found
 
 

@@ -5,7 +5,7 @@ Layers are read by attribute, so Equinox modules serve, as does any object with 
 and `network_kwargs` to the constructor. There is a bias column exactly where the source has a bias.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ Keywords = Mapping[str, Any] | None
 
 
 def _network(
-    layers: list[tuple[Array, Array, CouplingFn]],
+    layers: Sequence[tuple[Array, Array, CouplingFn]],
     leaf_kwargs: Keywords,
     layer_kwargs: Keywords,
     network_kwargs: Keywords,

@@ -201,7 +201,7 @@ def _check_rows(
         bad = test(list(np.ascontiguousarray(rows.T)))[0] == 0
         for row in np.flatnonzero(bad if mask is None else bad & mask[:, at])[:1]:
             raise ValueError(
-                f"{argument} for node {node} must hold {description}, but {where(row)} holds "
+                f"{argument} for node {node} must hold {description}, but {where(int(row))} holds "
                 f"{np.array2string(rows[row], threshold=12)}."
             )
 

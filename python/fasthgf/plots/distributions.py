@@ -107,7 +107,7 @@ def _clusters(
     for at in used:
         parameters = network.distribution_parameters(parents[at])
         mean = np.where(activated[at], parameters["mean"], np.nan)
-        look = _look(at, len(used), colour, f"Cluster {at}")
+        look = _look(int(at), len(used), colour, f"Cluster {at}")
         time.line(ax, mean, **look)
         if ci:
             label = "95% of inputs" if at == used[0] else None

@@ -74,7 +74,8 @@ def _run_stepwise(
         result = run(structure, one, weights, units, {})
         failed = [result.failure[1]] if result.failure else []
         if not failed and result.weights is not weights:
-            matrices, moments = job.rule.apply(unpack(structure, result.weights), matrices, moments)
+            stepped, moments = job.rule.apply(unpack(structure, result.weights), matrices, moments)
+            matrices = list(stepped)
             weights = pack(structure, [np.asarray(matrix) for matrix in matrices])
             failed = [at for at, new in enumerate(matrices, 1) if not np.isfinite(new).all()]
         if failed:

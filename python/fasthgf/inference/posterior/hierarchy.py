@@ -52,12 +52,8 @@ class Hierarchy:
         self.draw_size = len(self.varying) + len(self.targets) + count * len(priors)
 
     def sampler(self) -> _core.Sampler:
-        return _core.Sampler(
-            *(
-                part.ravel().tolist()
-                for part in (self.means, self.targets, self.design, self.varying, self.scales)
-            )
-        )
+        parts: list[Any] = [self.means, self.targets, self.design, self.varying, self.scales]
+        return _core.Sampler(*(part.ravel().tolist() for part in parts))
 
     def thetas(self, draws: Array) -> Array:
         """The unconstrained values in these draws, as (..., participant, parameter)."""
@@ -78,8 +74,8 @@ class Hierarchy:
         for at, (name, target, sd) in enumerate(self._terms):
             is_mean = at == 0 or target != self.targets[at - 1]
             values[name] = sd * draws[..., len(self.varying) + at] + is_mean * self.means[target]
-        for at, (target, scale) in enumerate(zip(self.varying, self.scales, strict=True)):
-            values[f"{names[target]}_group_sd"] = scale * np.abs(draws[..., at])
+        for at, (varying, scale) in enumerate(zip(self.varying, self.scales, strict=True)):
+            values[f"{names[varying]}_group_sd"] = scale * np.abs(draws[..., at])
         return values
 
     def draw_near(self, thetas: Array) -> Array:

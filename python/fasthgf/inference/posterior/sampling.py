@@ -101,7 +101,8 @@ def _require_room(
     problem: Problem, hierarchy: Hierarchy, request: Request, settings: Settings
 ) -> None:
     each = 3 * hierarchy.draw_size + 2 * len(_core.Sampler.statistics())
-    columns = int(np.prod(np.shape(problem.cohort.responses)[1:]))
+    responses = problem.cohort.responses
+    columns = 1 if responses is None else int(np.prod(responses.shape[1:]))
     by_trial = request.log_likelihood + request.posterior_predictive * columns
     kept = settings.draws * (each + by_trial * int(problem.scored.sum()))
     remedy = " or leave out log_likelihood and posterior_predictive" * bool(by_trial)

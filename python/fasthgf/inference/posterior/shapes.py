@@ -48,7 +48,7 @@ class Shapes(NamedTuple):
         shapes = cls._through(points, gradients, curvatures)
         for at in hierarchy.varying:
             quadratic = gradients[:, at], curvatures[:, at, at]
-            distances, widths = _nearest_walls(evaluate, thetas, at, *quadratic)
+            distances, widths = _nearest_walls(evaluate, thetas, int(at), *quadratic)
             shapes.walls[:-1, at] = np.stack([points[:, at] + distances, widths], axis=1)
 
         means, centres = thetas.mean(axis=1, keepdims=True), thetas.mean(axis=0)
