@@ -65,7 +65,7 @@ def test_filler_under_a_mask_reaches_no_column():
 
 def test_a_shared_parent_hears_the_chosen_arm():
     choices = np.arange(80) // 3 % 2
-    found = models.bandit_hgf(2).regressors({}, U, choices)
+    found = models.bandit_hgf(2, volatility_updates="standard").regressors({}, U, choices)
     error = np.where(
         choices, found.x_3_volatility_prediction_error, found.x_2_volatility_prediction_error
     )
