@@ -1,6 +1,7 @@
 """Named numbers, the values that they may take, and the checks of what users give for them."""
 
 from collections.abc import Callable
+from math import log
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,11 +22,13 @@ class Domain(NamedTuple):
         return within & (values == np.floor(values)) if self.whole else within
 
     def in_dtype(self, dtype: str) -> "Domain":
-        """The part that this floating-point type can hold."""
+        """Bounds that guard against overflow shrink with the type's range of exponents."""
         if dtype == "float64" or -_LARGEST_SINGLE <= self.low <= self.high <= _LARGEST_SINGLE:
             return self
-        low, high = max(self.low, -_LARGEST_SINGLE), min(self.high, _LARGEST_SINGLE)
-        return Domain(low, high, self.whole, f"{self.description}, within the range of {dtype}")
+        size = min(max(-self.low, self.high), _LARGEST)
+        limit = _LARGEST_SINGLE ** (log(size) / log(_LARGEST))
+        description = f"{self.description}, and within ±{limit:.2g} in {dtype}"
+        return Domain(max(self.low, -limit), min(self.high, limit), self.whole, description)
 
     def require(
         self, argument: str, values: Array, where: Callable[[int], str], skip: Array = False

@@ -95,6 +95,6 @@ def recorded(network: Filtered) -> Attributes:
     if trajectories is None:
         how = "" if network.last_attributes is None else " with record_trajectories=True"
         raise ValueError(f"The network has no trajectories yet. Call input_data(...){how} first.")
-    if len(trajectories) <= len(network.edges):
-        raise ValueError("The network gained nodes since its last run. Call input_data(...) again.")
+    if len(trajectories.keys() - {-1}) != len(network.edges):
+        raise ValueError("The nodes changed since the last run. Call input_data(...) again.")
     return trajectories

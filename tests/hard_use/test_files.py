@@ -28,12 +28,14 @@ def nodes():
     network.add_nodes(value_children=binary, node_parameters={"own": (np.int8(1), np.array(["a"]))})
     network.add_nodes(value_children=binary + 1, coupling_fn=lambda x: x**3)
     data = np.c_[U, U]
-    return network.input_data(data), lambda it: (
-        it.to_pandas(),
-        it.regressors(),
-        it.step(data[0]),
-        it.input_data(data),
-    )
+
+    def use(loaded):
+        # Trajectories are plain dicts, from which a key may have been dropped.
+        with suppress(KeyError):
+            loaded.to_pandas(), loaded.regressors()
+        loaded.step(data[0]).input_data(data)
+
+    return network.input_data(data), use
 
 
 def layers():

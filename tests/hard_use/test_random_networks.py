@@ -105,7 +105,7 @@ def test_a_node_network(seed):
         with reports() as caught:
             network.input_data(data, steps)
     except ValueError as error:
-        assert "float32" in str(error)
+        assert "float32" in str(error) or "below 1e75" in str(error)
         return
     assert len(caught) == (network.divergence is not None)
     sound = not caught
@@ -149,7 +149,7 @@ def test_a_model(seed):
         model = Model(network, priors={names[0]: Normal(0.5, 2)})
         model.n_scored(data, time_steps=steps)
     except ValueError as error:
-        assert "float32" in str(error)
+        assert "float32" in str(error) or "below 1e75" in str(error)
         return
     params = {name: np.append(numbers(rng, 9, 0.5), [0, np.inf, np.nan]) for name in names}
     values, _ = model.value_and_grad(params, data, time_steps=steps)

@@ -9,7 +9,7 @@ from hard_use.entry_points import MODEL, OMEGA, U, Y
 from networks import binary_network, chain
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fasthgf import Cohort, DeepNetwork, Model, Network, response
+from fasthgf import Cohort, DeepNetwork, Model, Network, response, utils
 from fasthgf.model import DivergenceWarning
 
 NETWORK = "model.network.Network"
@@ -119,6 +119,9 @@ def test_regressors_need_a_run_of_the_present_network():
         network.regressors()
     with pytest.raises(ValueError, match=r"Call input_data\(\.\.\.\) again"):
         network.input_data(U).add_edges(2, 0).regressors()
+    network.attributes, network.edges = utils.remove_node(network.attributes, network.edges, 1)
+    with pytest.raises(ValueError, match=r"Call input_data\(\.\.\.\) again"):
+        network.to_pandas()
 
 
 def test_what_single_precision_cannot_hold_is_refused_unless_masked():
@@ -127,7 +130,9 @@ def test_what_single_precision_cannot_hold_is_refused_unless_masked():
         with pytest.raises(ValueError, match="float32, but row 1"):
             network.input_data(*arguments)
     assert network.input_data([0, 1e40], observed=[1, 0]).divergence is None
-    assert Model(network).log_likelihood({"x_1_mean": 1e40}, U) == -np.inf
+    assert np.isneginf(Model(network).log_likelihood({"x_1_precision": [1e40, 1e-50]}, U)).all()
+    with pytest.raises(ValueError, match="float32, but row 0"):
+        Network(dtype="float32").add_nodes("ef-state").input_data([1e20])
     network.attributes[1]["mean"] = 1e40
     with pytest.raises(ValueError, match=r"x_1_mean must be .* float32"):
         network.input_data(U)

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fasthgf._core import Scan
 from fasthgf.checks import Array, require_memory
@@ -47,3 +47,13 @@ def allocate(scan: Scan, jobs: int, table: Table) -> tuple[Array, Array]:
         "Record fewer fields (record=, record_trajectories=False), or run it in parts.",
     )
     return np.empty((jobs, scan.n_results), dtype), np.empty((jobs, longest, scan.n_emitted), dtype)
+
+
+def dense(array: Array, dtype: DTypeLike) -> Array:
+    """`array` as the extension reads it: contiguous, aligned and of this type."""
+    if array.dtype != dtype:
+        # Filler under a mask may be too large for single precision.
+        with np.errstate(over="ignore"):
+            array = array.astype(dtype)
+    array = np.ascontiguousarray(array)
+    return array if array.flags.aligned else array.copy()

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasthgf._core import Scan
-from fasthgf.backends.interface import Table, allocate
+from fasthgf.backends.interface import Table, allocate, dense
 from fasthgf.checks import Array
 from fasthgf.progress import Progress
 
@@ -19,16 +19,7 @@ def run(
         series = (
             np.arange(jobs, dtype=np.uintp) % n_series if n_series > 1 else np.zeros(jobs, np.uintp)
         )
-    rows, parameters = _dense(table.rows, dtype), _dense(parameters, dtype)
+    rows, parameters = dense(table.rows, dtype), dense(parameters, dtype)
     with Progress("Filtering", jobs * len(rows) // n_series) as progress:
         scan.run(rows, table.bounds, series, parameters, results, emitted, progress)
     return results, emitted
-
-
-def _dense(array: Array, dtype: np.dtype) -> Array:
-    if array.dtype != dtype:
-        # Filler under a mask may be too large for single precision.
-        with np.errstate(over="ignore"):
-            array = array.astype(dtype)
-    array = np.ascontiguousarray(array)
-    return array if array.flags.aligned else array.copy()

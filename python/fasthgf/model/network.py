@@ -12,7 +12,7 @@ from fasthgf.model.kinds import SHARED_FIELDS
 from fasthgf.model.layout import Layout, Settings
 from fasthgf.model.online import Online
 from fasthgf.model.regressors import joined, of_trajectories
-from fasthgf.model.snapshot import Snapshot
+from fasthgf.model.snapshot import Snapshot, require_entries
 from fasthgf.model.trials import read_trials
 from fasthgf.model.wiring import Wiring
 from fasthgf.typing import AdjacencyLists, Attributes, Divergence, Edges, recorded
@@ -333,8 +333,10 @@ class Network(Online):
         if description["divergence"]:
             network._run = filtering.Outcome(divergence=Divergence(**description["divergence"]))
         for name in _SAVED:
-            setattr(network, name, codec.decode(description[name]))
-            saving.require_nodes(name, getattr(network, name), network.attributes)
+            tree = codec.decode(description[name])
+            if tree is not None or name == "attributes":
+                require_entries(name, tree, max(tree) + 1)
+            setattr(network, name, tree)
         return network
 
     def __getstate__(self) -> dict[str, Any]:

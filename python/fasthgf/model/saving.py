@@ -14,10 +14,9 @@ from fasthgf.model.kinds import KIND_NAMES, NODE_TYPES, STRENGTHS
 from fasthgf.model.layout import RecordedFunction, coupling_program
 from fasthgf.storage import Arrays
 from fasthgf.tracing import Untraceable
-from fasthgf.typing import AdjacencyLists, Attributes, CouplingFunction, Edges, NodeType
+from fasthgf.typing import AdjacencyLists, CouplingFunction, Edges, NodeType
 
 USE_PICKLE = "A saved file holds no Python code or objects; use pickle for this network."
-_BELIEFS = {"time_step", "mean", "precision", "expected_mean", "expected_precision", "observed"}
 
 
 @dataclass
@@ -126,16 +125,6 @@ def edges_from(described: list[Any], codec: Codec) -> Edges:
         )
 
     return tuple(map(lists, described))
-
-
-def require_nodes(name: str, tree: Any, attributes: Attributes) -> None:
-    """Refuse a loaded `tree` that lacks the shape of attributes, or the beliefs of a node."""
-    if tree is None and name != "attributes":
-        return
-    for node in range(-1, max(len(tree) - 1, 0)):
-        wanted = _BELIEFS & attributes.get(node, {}).keys()
-        if not isinstance(tree[node].get("temp", {}), dict) or wanted - tree[node].keys():
-            raise ValueError(f"its {name} are incomplete at node {node}.")
 
 
 def picklable(lists: AdjacencyLists, dtype: str) -> AdjacencyLists:

@@ -77,7 +77,7 @@ class Snapshot:
         plain = self._plan.nesting.read(attributes, check)
         self.values, has_own_keys = plain or ([], True)
         if plain is None:
-            _require_entries(attributes, len(layout.edges))
+            require_entries("attributes", attributes, len(layout.edges))
             self._read_fields(attributes, check)
             self._read_strengths(attributes)
         if has_own_keys:
@@ -208,13 +208,14 @@ class Snapshot:
                 )
 
 
-def _require_entries(attributes: Attributes, n_nodes: int) -> None:
+def require_entries(argument: str, attributes: Attributes, n_nodes: int) -> None:
+    """Refuse what does not hold a dict for each node."""
     for node in range(-1, n_nodes):
         if node not in attributes:
-            raise ValueError(f"attributes has no entry for node {node}, which edges has.")
+            raise ValueError(f"{argument} has no entry for node {node}, which edges has.")
         own = attributes[node]
         if not isinstance(own, Mapping) or not isinstance(own.get("temp", {}), Mapping):
-            raise TypeError(f"attributes[{node}] must be a dict, as must its entry 'temp'.")
+            raise TypeError(f"{argument}[{node}] must be a dict, as must its entry 'temp'.")
 
 
 def _stacked(columns: list[Array], slots: Iterable[int]) -> Array:

@@ -11,7 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
 from fasthgf._core import Scan, get_num_threads
-from fasthgf.backends.interface import Table, allocate
+from fasthgf.backends.interface import Table, allocate, dense
 from fasthgf.backends.jax import function_scan, loop
 from fasthgf.backends.jax.forward import FEW_PARAMETERS, differentiable
 from fasthgf.backends.jax.function_scan import FunctionScan
@@ -37,7 +37,7 @@ def run(
             results = _forward(scan, jnp.asarray(parameters, precision(scan.dtype)), data)
             return results, np.empty((len(parameters), len(data[0].rows), 0))
         return _run_traced(scan, parameters, data)
-    table = table._replace(rows=np.asarray(table.rows, scan.dtype))
+    table = table._replace(rows=dense(table.rows, scan.dtype))
     return _run_in_blocks(scan, np.asarray(parameters, scan.dtype), table, series.astype(np.int32))
 
 

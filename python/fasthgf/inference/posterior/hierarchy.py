@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fasthgf import _core
-from fasthgf.checks import Array, numbers, one_of
+from fasthgf.checks import Array, name_list, numbers, one_of
 from fasthgf.priors import Prior
 
 
@@ -98,7 +98,7 @@ class Hierarchy:
 def spread_scales(priors: Mapping[str, Prior], given: Any, shared: Any) -> dict[str, float]:
     """The scale of each group sd's prior: as given, 0 if shared, or else half the prior's sd."""
     scales = {name: prior.sd / 2 for name, prior in priors.items()}
-    for name in [shared] if isinstance(shared, str) else shared or ():
+    for name in name_list("shared", () if shared is None else shared):
         scales[one_of("shared parameter", name, scales)] = 0.0
     if given is not None and not isinstance(given, Mapping):
         raise TypeError(f"group_sd must map parameter names to numbers, but is {given!r}.")

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasthgf.backends.deep.structure import Layer
+from fasthgf.backends.interface import dense
 from fasthgf.checks import Array, is_traced, numbers
 
 _LARGEST = {dtype: float(np.finfo(dtype).max) for dtype in ("float32", "float64")}
@@ -55,11 +56,6 @@ def shape_error(argument: str, shape: tuple[int, ...], layer: Layer, expected: s
     elif len(shape) == 2 and shape[0] == layer.size:
         hint = "Each sample is a row; is it transposed?"
     return ValueError(f"{argument} has shape {shape}, but its layer takes {expected}. {hint}")
-
-
-def dense(values: Array, dtype: str) -> Array:
-    values = np.ascontiguousarray(values, dtype)
-    return values if values.flags.aligned else values.copy()
 
 
 def _refuse_outside(

@@ -1,6 +1,6 @@
 //! The named numbers that a node holds. Python shows them as its attributes.
 
-use crate::num::Real;
+use crate::num::{Precision, Real};
 
 pub const MEAN: &str = "mean";
 pub const PRECISION: &str = "precision";
@@ -35,7 +35,14 @@ impl Domain {
 
     /// 0 within the bounds, and NaN outside them.
     pub fn poison<T: Real>(&self, value: T) -> T {
-        value.not_below(self.low).select(value.not_above(self.high).select(0.0, f64::NAN), f64::NAN)
+        // Rounding a bound to single precision must not let in 0 or infinity.
+        let [low, high] = [self.low, self.high].map(|bound| match T::precision() {
+            Precision::Single if bound.is_normal() => {
+                bound.abs().clamp(f32::MIN_POSITIVE.into(), f32::MAX.into()).copysign(bound)
+            }
+            _ => bound,
+        });
+        value.not_below(low).select(value.not_above(high).select(0.0, f64::NAN), f64::NAN)
     }
 }
 
