@@ -102,7 +102,7 @@ def _require_room(
 ) -> None:
     each = 3 * hierarchy.draw_size + 2 * len(_core.Sampler.statistics())
     responses = problem.cohort.responses
-    columns = 1 if responses is None else int(np.prod(responses.shape[1:]))
+    columns = 1 if responses is None else int(np.prod(np.shape(responses)[1:]))
     by_trial = request.log_likelihood + request.posterior_predictive * columns
     kept = settings.draws * (each + by_trial * int(problem.scored.sum()))
     remedy = " or leave out log_likelihood and posterior_predictive" * bool(by_trial)
