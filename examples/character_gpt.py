@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
-from twins import CONFIDENT, STYLES, Linear, Twin, cross_entropy, options
+from _twins import CONFIDENT, STYLES, Linear, Twin, cross_entropy, options
 
 from fasthgf.model import DeepNetworkAdapter, FusedPipeline, hybrid_from_gpt
 from fasthgf.model.transplant import from_embedding, from_feedforward, from_linear

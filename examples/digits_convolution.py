@@ -10,8 +10,8 @@ from typing import Any
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+from _twins import CONFIDENT, STYLES, Linear, Twin, cross_entropy, options
 from sklearn.datasets import load_digits
-from twins import CONFIDENT, STYLES, Linear, Twin, cross_entropy, options
 
 from fasthgf.model import DeepNetworkAdapter, FusedPipeline, PCSequential, from_feedforward
 from fasthgf.model.conv import conv_block, flatten_adapter, from_conv

@@ -42,7 +42,9 @@ def test_page(page):
     assert len(names) > 2
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "script", sorted(ROOT.glob("examples/[!_]*.py")), ids=lambda path: path.stem
+)
 def test_example(script, monkeypatch, capsys, tmp_path):
     if lacks_a_package(script.read_text("utf-8")):
         pytest.skip("needs Python 3.12")

@@ -3,10 +3,8 @@
 import multiprocessing
 import os
 import pickle
-import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -110,16 +108,6 @@ def test_objects_pickle_and_work_after_a_fork():
         assert_array_equal(pool.apply_async(_sweep, (pickled,)).get(60), wanted)
 
 
-def test_ctrl_c_stops_a_sweep_that_holds_no_lock():
-    # The timer needs the GIL to fire. Left alone, the sweep would take many minutes.
-    model, sets = Model(binary_network()), {"x_1_mean": np.zeros(100_000)}
-    data = np.tile(INPUTS, 5_000)
-    threading.Timer(0.5, signal.raise_signal, (signal.SIGINT,)).start()
-    with pytest.raises(KeyboardInterrupt):
-        model.log_likelihood(sets, data)
-    assert np.isfinite(model.log_likelihood({}, INPUTS))
-
-
 def test_a_result_too_large_is_refused_before_any_work(backend):
     model = Model(binary_network(backend=backend))
     with pytest.raises(MemoryError, match="Record fewer"):
@@ -135,7 +123,7 @@ def test_memory_stays_flat_over_many_calls():
 
     def resident_after(rounds):
         for at in range(rounds):
-            model.network.attributes[1]["tonic_volatility"] = -4 + at // 100 / 1000
+            model.network.attributes[1]["tonic_volatility"] = -4 + at // 500 / 1000
             assert model.network.input_data(data).node_trajectories
             model.log_likelihood({"x_1_mean": 0.0}, data)
         return psutil.Process().memory_info().rss

@@ -1,5 +1,6 @@
 """Ctrl-C, memory, threads and processes, at the entry points that do long work."""
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -61,12 +62,15 @@ ENDLESS = {
 def test_ctrl_c_stops_work_that_holds_no_lock(name):
     # The timer needs the GIL to fire.
     timer = threading.Timer(0.25, signal.raise_signal, (signal.SIGINT,))
+    # Python drops an interrupt that lands in a collector's callback, and JAX installs one.
+    gc.disable()
     try:
         with pytest.raises(KeyboardInterrupt):
             timer.start()
             ENDLESS[name]()
     finally:
         timer.cancel()
+        gc.enable()
     assert np.isfinite(MODEL.log_likelihood({}, U, Y))
 
 

@@ -27,7 +27,7 @@ class Session(NamedTuple):
     responses: Array
 
 
-def generator(seed: Any) -> np.random.Generator:
+def generator(seed: Any) -> "np.random.Generator":
     if seed is None or isinstance(seed, np.random.Generator | np.random.SeedSequence):
         return np.random.default_rng(seed)
     return np.random.default_rng(whole_number("seed", seed))
@@ -60,7 +60,7 @@ def simulate(problem: Problem, jobs: Array, feedback: str, seed: Any) -> Array:
 
 
 def _blocks(
-    problem: Problem, loop: "_Loop", jobs: Array, random: np.random.Generator
+    problem: Problem, loop: "_Loop", jobs: Array, random: "np.random.Generator"
 ) -> Iterator[tuple[slice, backends.Table]]:
     """Stretches of the jobs, each with a series per job that ends in its own uniform numbers."""
     design, cohort, dtype = loop.table(), problem.cohort, problem.layout.dtype

@@ -391,8 +391,8 @@ def _input_errors(machine: Machine, state: State, x: Array, received: Array) -> 
 
 def _has_ended(value: Any) -> bool:
     """Whether `value` is a tracer of a JAX transformation that is over."""
-    trace = getattr(value, "_trace", None)
-    if trace is None:
-        return False
-    # Older releases of JAX mark only the trace of a derivative's tangent.
-    return not trace.is_valid() or _has_ended(getattr(value, "tangent", None))
+    try:
+        value + 0
+    except import_module("jax.errors").UnexpectedTracerError:
+        return True
+    return False
