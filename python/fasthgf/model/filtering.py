@@ -63,7 +63,7 @@ class Run:
             is_table = isinstance(self._emitted, np.ndarray)
             return self._emitted[first : first + len(slots)].T if in_order and is_table else None
 
-        changed = ((slot, distinct[column]) for slot, column in column_of.items())
+        changed = zip(column_of, map(distinct.__getitem__, self._columns), strict=True)
         return self._start.nested((self._trials,), changed, joined)
 
 

@@ -1,5 +1,6 @@
 """A network of nodes, as scripts build it, run it and read it."""
 
+import operator
 from collections.abc import Callable
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Self
@@ -47,7 +48,7 @@ class Network(Online):
         backend: str = "auto",
         dtype: Any = "float64",
     ) -> None:
-        settings = Settings(
+        settings = self._settings = Settings(
             volatility_updates, mean_field_updates, max_posterior_precision, dtype
         ).checked()
         (
@@ -284,12 +285,15 @@ class Network(Online):
 
     def settings(self) -> Settings:
         """The options that shape the equations, as they are now."""
-        return Settings(
+        now = (
             self.volatility_updates,
             self.mean_field_updates,
             self.max_posterior_precision,
             self.dtype,
-        ).checked()
+        )
+        if not all(map(operator.is_, now, self._settings)):
+            self._settings = Settings(*now).checked()
+        return self._settings
 
     def wiring(self) -> Wiring:
         """The current structure, with any coupling functions that only JAX can call."""
