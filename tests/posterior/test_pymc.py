@@ -7,6 +7,8 @@ import pytest
 from networks import binary_network, reversals
 
 from fasthgf import Cohort, Model
+from fasthgf.jax_scopes import enable_x64
+from fasthgf.response import first_level_binary_surprise
 
 pytensor = pytest.importorskip("pytensor")
 pt = pytensor.tensor
@@ -50,3 +52,19 @@ def test_mistakes_surface_before_sampling():
         log_likelihood(chooser(), {"x_1_tonic_volatilty": pt.dscalar(), BETA: 2}, COHORT)
     with pytest.raises(ValueError, match="3 participants on its last axis"):
         log_likelihood(chooser(), {OMEGA: np.zeros(5), BETA: 2}, COHORT)
+
+
+def test_a_network_built_inside_wrap_jax_has_the_models_gradient():
+    inputs, omega = reversals(20), pt.scalar()
+
+    @pytensor.wrap_jax
+    def surprise(tonic_volatility):
+        network = binary_network(2)
+        network.attributes[1]["tonic_volatility"] = tonic_volatility
+        return network.input_data(inputs).surprise(first_level_binary_surprise).sum()
+
+    with enable_x64():
+        total = surprise(omega)
+        found = pytensor.function([omega], [total, pytensor.grad(total, omega)], "FAST_COMPILE")(-3)
+    value, slopes = Model(binary_network(2)).value_and_grad({OMEGA: -3.0}, inputs)
+    np.testing.assert_allclose(found, [-value, -slopes[OMEGA]], rtol=1e-5)
