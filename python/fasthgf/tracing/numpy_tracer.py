@@ -169,7 +169,7 @@ def results(function: Callable[[list[Any]], Any], inputs: Sequence[Symbol]) -> l
             returned = function([Number(symbol) for symbol in inputs])
         finally:
             _DECIDE.reset(token)
-        merged = [cell for value in returned for cell in _cells(value).flat]
+        merged: list[Any] = [cell for value in returned for cell in _cells(value).flat]
         for depth in reversed(range(len(answers), len(asked))):
             other = follow([*answers, *[False] * (depth - len(answers)), True])
             merged = [where(asked[depth], *pair) for pair in zip(other, merged, strict=True)]

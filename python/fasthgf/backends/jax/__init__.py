@@ -67,7 +67,7 @@ def _run_in_blocks(
     results, emitted = allocate(scan, jobs, table)
     if jobs == 0:
         return results, emitted
-    chosen = jax.config.jax_default_device
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
     devices = jax.local_devices(backend=chosen) if isinstance(chosen, str | None) else [chosen]
     devices = devices[:jobs]
     on_cpu = devices[0].platform == "cpu"

@@ -36,7 +36,7 @@ def run(
     rows, bounds = table
     if not is_traced(rows):
         rows = np.ascontiguousarray(rows, np.float64)
-        rows = rows if jax.config.jax_enable_x64 else rows.view(np.uint32)
+        rows = rows if jax.config.jax_enable_x64 else rows.view(np.uint32)  # type: ignore[attr-defined]
     if series is None:
         series = np.arange(len(parameters), dtype=np.uintp) % (len(bounds) - 1)
     data = rows, bounds.astype(np.uint32), series.astype(np.uint32)

@@ -27,7 +27,7 @@ class _Fixed:
 
 def _shardings() -> tuple[Any, Any]:
     """For a batch, and for what all devices hold. Both are None on one device."""
-    chosen = jax.config.jax_default_device
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
     devices = jax.local_devices(backend=chosen) if isinstance(chosen, str | None) else [chosen]
     if len(devices) == 1:
         return None, None

@@ -74,7 +74,7 @@ impl PyOptimiser {
 }
 
 fn vector<'py, V: Element>(object: &Object<'py>) -> PyResult<PyReadonlyArray1<'py, V>> {
-    Ok(object.extract()?)
+    object.extract()
 }
 
 fn slice<'a, V: Element>(array: &'a Option<PyReadonlyArray1<'_, V>>) -> PyResult<&'a [V]> {

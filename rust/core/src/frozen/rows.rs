@@ -62,7 +62,7 @@ fn mean<F: Number>(left: &[F], right: &[F], term: impl Fn(F, F) -> F) -> F {
         (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
     for (left, right) in lefts.iter().zip(rights) {
         for lane in 0..LANES {
-            sums[lane] = sums[lane] + term(left[lane], right[lane]);
+            sums[lane] += term(left[lane], right[lane]);
         }
     }
     let whole = sums.into_iter().fold(F::narrow(0.0), |sum, lane| sum + lane);

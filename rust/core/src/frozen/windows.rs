@@ -128,7 +128,7 @@ impl<F: Number> Frozen<F> for Patches {
                 for (&value, &feature) in patch.iter().zip(&self.features) {
                     // SAFETY: every window lies within the padded image.
                     let pixel = unsafe { canvas.get_unchecked_mut(corner + feature) };
-                    *pixel = *pixel + value;
+                    *pixel += value;
                 }
             }
             self.lines().for_each(|(own, padded)| image[own].copy_from_slice(&canvas[padded]));

@@ -117,7 +117,7 @@ impl<F: Number> Frame<'_, F> {
         })?;
         out.fill(F::narrow(0.0));
         for part in sums.chunks(width) {
-            out.iter_mut().zip(part).for_each(|(total, &part)| *total = *total + part);
+            out.iter_mut().zip(part).for_each(|(total, &part)| *total += part);
         }
         Ok(())
     }

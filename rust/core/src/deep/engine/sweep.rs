@@ -163,7 +163,7 @@ impl<'a, F: Number> Frame<'a, F> {
         let means = unsafe { from_raw_parts_mut(self.means.at(0), blocks * layout.means_width) };
         let (total, parts) = means.split_at_mut(layout.means_width);
         for part in parts.chunks(layout.means_width.max(1)) {
-            total.iter_mut().zip(part).for_each(|(total, &part)| *total = *total + part);
+            total.iter_mut().zip(part).for_each(|(total, &part)| *total += part);
         }
         Ok(finite.into_inner())
     }
