@@ -30,6 +30,7 @@ def lacks_a_package(code):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_page(page):
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}
