@@ -79,7 +79,7 @@ impl Rule for Binary {
         chance: &mut C,
     ) -> Option<Vec<T>> {
         let probability = beliefs.get(node, EXPECTED_MEAN);
-        Some(vec![chance.pick(&[probability, probability.complement()])[0]])
+        Some(vec![chance.flip(probability)])
     }
 
     fn errors<T: Real>(&self, beliefs: &mut Beliefs<T>, node: usize) {

@@ -17,6 +17,11 @@ pub trait Chance<T: Real> {
     /// A flag per weight, of which one is set, with a probability in proportion to its weight.
     fn pick(&mut self, weights: &[T]) -> Vec<T>;
 
+    /// 1 with this probability, else 0.
+    fn flip(&mut self, probability: T) -> T {
+        self.pick(&[probability, probability.complement()])[0]
+    }
+
     /// The normals that [`Self::deviation`] has handed out, by node.
     fn deviations(&mut self) -> &mut FxHashMap<usize, T>;
 

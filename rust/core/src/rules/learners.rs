@@ -82,7 +82,7 @@ impl<S: StepSize> Rule for Learner<S> {
             chance.normal().mul_add(beliefs.get(node, PREDICTIVE_VARIANCE).sqrt(), predicted)
         } else {
             let probability = predicted.at_least(0.0).at_most(1.0);
-            chance.pick(&[probability, probability.complement()])[0]
+            chance.flip(probability)
         }])
     }
 

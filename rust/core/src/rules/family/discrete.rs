@@ -30,7 +30,7 @@ impl Distribution for Bernoulli {
     }
 
     fn draw<T: Real, C: Chance<T>>(&self, xis: &[T], chance: &mut C) -> Option<Vec<T>> {
-        Some(vec![chance.pick(&[xis[0], xis[0].complement()])[0]])
+        Some(vec![chance.flip(xis[0])])
     }
 }
 
