@@ -43,16 +43,18 @@ impl PyResponse {
             Distribution::named(family, &vec![0.5; parameters.outputs().len()]).map_err(raise)?;
         let (count, _) = chance::count_uniforms(|sampler| outline.draw(sampler));
         let record = |extra, output: fn(Distribution<Sym>, &[Sym]) -> Sym| {
-            PyProgram(Program::record(precision, width + extra, |inputs| {
-                let distribution = Distribution::named(family, &parameters.eval(&inputs[..width]));
-                distribution.into_iter().map(|found| output(found, &inputs[width..])).collect()
-            }))
+            Program::try_record(precision, width + extra, |inputs| {
+                let distribution = Distribution::named(family, &parameters.eval(&inputs[..width]))?;
+                Ok(vec![output(distribution, &inputs[width..])])
+            })
+            .map(PyProgram)
+            .map_err(raise)
         };
         Ok((
-            record(1, |distribution, response| distribution.ln_probability(response[0])),
+            record(1, |distribution, response| distribution.ln_probability(response[0]))?,
             record(count, |distribution, uniforms| {
                 distribution.draw(&mut chance::reading(uniforms))
-            }),
+            })?,
             outline.options(),
         ))
     }

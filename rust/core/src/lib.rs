@@ -10,6 +10,7 @@ pub mod filter;
 pub mod fit;
 pub mod frozen;
 pub mod graph;
+mod matrix;
 pub mod num;
 pub mod plan;
 pub mod posterior;

@@ -2,11 +2,11 @@
 
 use super::Plan;
 use super::descent::{Descent, Point};
-use super::matrix::{Symmetric, moved};
+use crate::matrix::{Matrix, moved};
 
 /// A positive definite Hessian.
 pub(super) struct Curvature {
-    pub inverse: Symmetric,
+    pub inverse: Matrix,
     pub ln_determinant: f64,
     /// What a Newton step would still gain.
     pub gain: f64,
@@ -17,7 +17,7 @@ pub(super) fn probes(descent: &Descent, plan: &Plan) -> Vec<Vec<f64>> {
     let centre = &descent.here.position;
     let probe = |at: usize| {
         let (axis, mut position) = (at / 2, centre.clone());
-        let width = descent.inverse.at(axis, axis).max(1e-4).sqrt().min(1.0);
+        let width = descent.inverse[axis][axis].max(1e-4).sqrt().min(1.0);
         position[axis] += [4.0, -4.0][at % 2] * plan.epsilon.cbrt() * width;
         position
     };
@@ -40,7 +40,7 @@ impl Curvature {
             }
         };
         let columns: Vec<_> = probes.chunks_exact(2).enumerate().map(column).collect();
-        let hessian = Symmetric::from_fn(columns.len(), |row, column| {
+        let hessian = Matrix::square(columns.len(), |row, column| {
             0.5 * (columns[row][column] + columns[column][row])
         });
         let (inverse, ln_determinant) = hessian.inverse()?;
@@ -51,7 +51,7 @@ impl Curvature {
 
 /// On a kink no gradient vanishes, but a mixture of those on its sides does. This finds the mixture
 /// that promises least, by conditional gradient steps.
-fn least_gain(inverse: &Symmetric, centre: &Point, probes: &[Point]) -> f64 {
+fn least_gain(inverse: &Matrix, centre: &Point, probes: &[Point]) -> f64 {
     let mut mixture = centre.gradient.clone();
     for probe in probes.iter().cycle().take(4 * probes.len()) {
         let towards = moved(&probe.gradient, -1.0, &mixture);

@@ -4,7 +4,7 @@
 //! clipped updates put in a likelihood.
 
 use super::Plan;
-use super::matrix::{Symmetric, dot, moved};
+use crate::matrix::{Matrix, dot, moved};
 
 /// In prior standard deviations. Longer steps leap into regions where beliefs run away.
 const LONGEST_STEP: f64 = 1.0;
@@ -50,7 +50,7 @@ struct Trial {
 pub(super) struct Descent {
     pub here: Point,
     /// The estimate of the inverse Hessian.
-    pub inverse: Symmetric,
+    pub inverse: Matrix,
     /// The position to evaluate next, until the descent ends.
     pub wanted: Option<Vec<f64>>,
     pub evaluations: usize,
@@ -64,19 +64,17 @@ pub(super) struct Descent {
 }
 
 impl Descent {
-    pub fn new(here: Point, inverse: Symmetric, plan: &Plan) -> Self {
-        let (direction, length) = (Vec::new(), 0.0);
-        let (wanted, short, long) = (None, None, None);
+    pub fn new(here: Point, inverse: Matrix, plan: &Plan) -> Self {
         let mut descent = Self {
             here,
             inverse,
-            wanted,
+            wanted: None,
             evaluations: 0,
             is_favoured: false,
-            direction,
-            length,
-            short,
-            long,
+            direction: Vec::new(),
+            length: 0.0,
+            short: None,
+            long: None,
         };
         descent.aim(plan);
         descent
@@ -149,9 +147,9 @@ impl Descent {
         if curvature > 0.0 {
             let image = self.inverse.times(&change);
             let weight = 1.0 + dot(&change, &image) / curvature;
-            self.inverse = Symmetric::from_fn(step.len(), |row, column| {
+            self.inverse = Matrix::square(step.len(), |row, column| {
                 let cross = step[row] * image[column] + image[row] * step[column];
-                self.inverse.at(row, column)
+                self.inverse[row][column]
                     + (weight * (step[row] * step[column]) - cross) / curvature
             });
         }

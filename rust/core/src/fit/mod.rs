@@ -7,7 +7,6 @@
 
 mod curvature;
 mod descent;
-mod matrix;
 mod search;
 
 use self::descent::Point;

@@ -5,7 +5,7 @@ use strum::IntoStaticStr;
 use super::Plan;
 use super::curvature::{Curvature, probes};
 use super::descent::{Descent, Point};
-use super::matrix::{Symmetric, dot, moved};
+use crate::matrix::{Matrix, dot, moved};
 
 /// How often a descent that ended short of a mode goes on, with the measured curvature.
 const RESUMPTIONS: usize = 3;
@@ -18,6 +18,9 @@ const NEAR: f64 = 0.5;
 /// Kinks split a peak into modes whose costs differ by less than this. Such ties go to the first
 /// start, so that more starts change an estimate only for a real gain.
 const TIE: f64 = 1e-4;
+/// Unstable updates put needles and cliffs in a likelihood, which hold next to no probability. A
+/// best point that is no mode gives way to a mode whose cost is at most this much higher.
+const CONCESSION: f64 = 4.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -52,6 +55,10 @@ pub(super) struct Search {
     pending: Vec<Vec<f64>>,
     /// The best comes first.
     descents: Vec<Descent>,
+    /// Those that a better one has outrun, though they went elsewhere.
+    reserve: Vec<Descent>,
+    /// The best point and its cost, once it has proved to be no mode.
+    failed: Option<(Mode, f64)>,
     probing: bool,
     /// Whether a start was invalid, was slow, or ended away from the others: there may be several modes.
     rugged: bool,
@@ -66,6 +73,8 @@ impl Search {
         let mut search = Self {
             pending: Vec::new(),
             descents: Vec::new(),
+            reserve: Vec::new(),
+            failed: None,
             probing: false,
             rugged: false,
             reinforced: false,
@@ -87,7 +96,7 @@ impl Search {
         self.evaluations += points.len();
         self.pending.clear();
         if std::mem::take(&mut self.probing) {
-            return self.conclude(&points, plan);
+            return self.conclude(&points, plan).and_then(|mode| self.settle(mode, plan));
         }
         let mut points = points.into_iter();
         let moving = self.descents.iter_mut().filter(|descent| descent.wanted.is_some());
@@ -101,7 +110,7 @@ impl Search {
         for start in points {
             if start.is_valid() {
                 // The prior's curvature is the least that a posterior usually has.
-                let inverse = Symmetric::identity(plan.dimension());
+                let inverse = Matrix::identity(plan.dimension());
                 let mut descent = Descent::new(start, inverse, plan);
                 descent.is_favoured = descent.here.position == plan.candidates[0];
                 self.descents.push(descent);
@@ -111,7 +120,7 @@ impl Search {
             }
         }
         self.drop_needless_descents();
-        if self.rugged && !std::mem::replace(&mut self.reinforced, true) {
+        if self.rugged && self.failed.is_none() && !std::mem::replace(&mut self.reinforced, true) {
             self.add_starts(plan.further_starts, plan);
         }
         if self.wanted().next().is_none() {
@@ -119,9 +128,33 @@ impl Search {
             let Some(best) = self.descents.pop() else {
                 return Some(self.mode(Status::Invalid, None, plan));
             };
-            (self.pending, self.probing) = (probes(&best, plan), true);
-            self.descents = vec![best];
+            self.reserve.append(&mut self.descents);
+            self.pursue(best, plan);
         }
+        None
+    }
+
+    /// Goes on with this descent alone or, if it has ended, measures the curvature there.
+    fn pursue(&mut self, descent: Descent, plan: &Plan) {
+        if descent.wanted.is_none() {
+            (self.pending, self.probing) = (probes(&descent, plan), true);
+        }
+        self.descents = vec![descent];
+    }
+
+    /// The answer, unless this point is no mode and another descent may yet end at one.
+    fn settle(&mut self, mode: Mode, plan: &Plan) -> Option<Mode> {
+        if mode.status == Status::Converged {
+            return Some(mode);
+        }
+        let (failed, cost) = self.failed.get_or_insert((mode, self.descents[0].here.cost));
+        self.reserve.sort_by(|one, other| other.here.cost.total_cmp(&one.here.cost));
+        let Some(next) = self.reserve.pop().filter(|next| next.here.cost < *cost + CONCESSION)
+        else {
+            return Some(Mode { evaluations: self.evaluations, ..failed.clone() });
+        };
+        self.resumptions = 0;
+        self.pursue(next, plan);
         None
     }
 
@@ -143,7 +176,8 @@ impl Search {
                 false => outrun || joined,
             };
             if needless {
-                self.descents.remove(at);
+                let dropped = self.descents.remove(at);
+                self.reserve.extend((!joined).then_some(dropped));
                 self.rugged |= !joined;
             }
         }
@@ -158,13 +192,11 @@ impl Search {
         let gain = curvature.as_ref().map(|curvature| curvature.gain);
         if gain.is_none_or(|gain| gain > 10.0 * plan.tolerance()) && self.resumptions < RESUMPTIONS
         {
-            let inverse = (curvature.as_ref()).map_or_else(
-                || Symmetric::identity(plan.dimension()),
-                |known| known.inverse.clone(),
-            );
+            let inverse = (curvature.as_ref())
+                .map_or_else(|| Matrix::identity(plan.dimension()), |known| known.inverse.clone());
             let resumed = Descent::new(best.clone(), inverse, plan);
             if resumed.wanted.is_some() {
-                self.descents = vec![resumed];
+                self.pursue(resumed, plan);
                 self.resumptions += 1;
                 return None;
             }
@@ -192,7 +224,7 @@ impl Search {
             if let Some(curvature) = curvature {
                 // The constants of the standard normal prior and of Laplace's formula cancel.
                 mode.log_evidence = -here.cost - 0.5 * curvature.ln_determinant;
-                mode.covariance = curvature.inverse.entries;
+                mode.covariance = curvature.inverse.cells;
             }
         }
         mode

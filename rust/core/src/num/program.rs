@@ -34,6 +34,19 @@ impl Program {
         Self { precision, inputs, ops, outputs: Vec::new() }.extract(inputs, &outputs, |_| None)
     }
 
+    /// [`Self::record`], for a body that may fail.
+    pub fn try_record(
+        precision: Precision,
+        inputs: usize,
+        body: impl FnOnce(&[Sym]) -> Result<Vec<Sym>>,
+    ) -> Result<Self> {
+        let mut failure = None;
+        let program = Self::record(precision, inputs, |symbols| {
+            body(symbols).map_err(|error| failure = Some(error)).unwrap_or_default()
+        });
+        failure.map_or(Ok(program), Err)
+    }
+
     /// Checks and simplifies operations that come from elsewhere.
     pub fn new(
         precision: Precision,

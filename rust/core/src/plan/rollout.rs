@@ -25,12 +25,9 @@ impl Planner {
             self.prospects.iter().map(|own| own.points_to_score(tree.points, tree.curious));
         let tree = Tree { horizon: 1, points: needed.max().unwrap_or(1), ..tree };
         self.require_unrollable(tree)?;
-        let mut failure = None;
-        let immediate = Program::record(self.precision, self.numbers(), |numbers| {
-            let values = self.immediate(numbers, &self.state_of(numbers), tree);
-            values.map_err(|error| failure = Some(error)).unwrap_or_default()
-        });
-        failure.map_or(Ok(()), Err)?;
+        let immediate = Program::try_record(self.precision, self.numbers(), |numbers| {
+            self.immediate(numbers, &self.state_of(numbers), tree)
+        })?;
         let seen: Vec<_> = self.network.inputs().filter(|&node| self.is_seen(node)).collect();
         let size = self.carried.len();
         let step = |parameters: &[Sym], state: &[Sym], row: &[Sym]| {

@@ -15,6 +15,7 @@ use crate::{Result, ensure};
 
 const BLOCK: usize = 2048;
 const BRANCHES_WORTH_A_THREAD: f64 = 2e4;
+
 /// What a search says of an action. The utility and the gain are those of its first step.
 #[derive(Debug, Clone, Copy)]
 pub struct Appraisal<T> {
@@ -47,13 +48,13 @@ impl Planner {
     /// The search as a program from the planner's numbers to each action's value, utility and gain.
     pub fn unrolled(&self, tree: Tree) -> Result<Program> {
         self.require_unrollable(tree)?;
-        let mut failure = None;
-        let program = Program::record(self.precision, self.numbers(), |numbers| {
-            let found = self.search(&Unrolled, numbers, tree, &Watch::default());
-            let found = found.map_err(|error| failure = Some(error)).unwrap_or_default();
-            found.iter().flat_map(|action| [action.value, action.utility, action.gain]).collect()
-        });
-        failure.map_or(Ok(program), Err)
+        Program::try_record(self.precision, self.numbers(), |numbers| {
+            let found = self.search(&Unrolled, numbers, tree, &Watch::default())?;
+            Ok(found
+                .iter()
+                .flat_map(|action| [action.value, action.utility, action.gain])
+                .collect())
+        })
     }
 
     /// The program from the planner's numbers to each action's log-probability, up to a constant.

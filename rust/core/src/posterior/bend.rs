@@ -6,7 +6,7 @@
 //! The driver stays as it is, so the map preserves volume.
 
 use super::hierarchy::{Curve, Hierarchy};
-use super::matrix::{Matrix, fill, total};
+use crate::matrix::{Matrix, fill, total};
 
 #[derive(Clone)]
 pub(super) struct Bend<'a> {

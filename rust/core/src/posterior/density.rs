@@ -9,9 +9,9 @@
 use super::bend::{Bend, Values};
 use super::gaussian::Gaussian;
 use super::hierarchy::{Hierarchy, Shapes};
-use super::matrix::{Matrix, dot, fill, total};
 use super::wall::{Eased, Wall};
 use crate::Result;
+use crate::matrix::{Matrix, dot, fill, total};
 
 /// From each participant's `theta`, fills in for each the log-likelihood and then its gradient.
 pub type Likelihood<'a> = dyn Fn(&[f64], &mut [f64]) -> Result<()> + Sync + 'a;
@@ -73,8 +73,8 @@ impl<'a> Density<'a> {
             Wall { at: pair[0], width: pair[1] }
         };
         let member = |at: usize| {
-            let mut curvature = Matrix::zeros(size, size);
-            curvature.fill(|k, l| shapes.curvatures[(at * size + k) * size + l]);
+            let curvature =
+                Matrix::square(size, |k, l| shapes.curvatures[(at * size + k) * size + l]);
             Member {
                 design: &hierarchy.design[at * width..][..width],
                 slope: &shapes.slopes[at * size..][..size],

@@ -1,6 +1,6 @@
 //! A multivariate normal as a differentiable map from standard normal noise.
 
-use super::matrix::{Matrix, dot, fill, total};
+use crate::matrix::{Matrix, dot, fill, total};
 
 /// The density proportional to `exp(linear·x - x·precision·x / 2)`.
 ///
@@ -38,21 +38,7 @@ impl Gaussian {
     /// Follows a change of `linear` or of the lower triangle of `precision`, and returns the
     /// logarithm of the map's Jacobian determinant.
     pub fn factorise(&mut self) -> f64 {
-        let Self { precision, factor, whitener, .. } = self;
-        let mut ln_jacobian = 0.0;
-        for i in 0..self.linear.len() {
-            for j in 0..i {
-                factor[i][j] =
-                    (precision[i][j] - dot(&factor[i][..j], &factor[j])) * whitener[j][j];
-            }
-            factor[i][i] = (precision[i][i] - dot(&factor[i][..i], &factor[i])).sqrt();
-            let pivot = factor[i][i].recip();
-            for j in 0..i {
-                whitener[i][j] = -pivot * total(j..i, |k| factor[i][k] * whitener[k][j]);
-            }
-            whitener[i][i] = pivot;
-            ln_jacobian += pivot.ln();
-        }
+        let ln_jacobian = self.precision.factorise(&mut self.factor, &mut self.whitener);
         self.recentre();
         ln_jacobian
     }

@@ -8,7 +8,6 @@ mod chains;
 mod density;
 mod gaussian;
 mod hierarchy;
-mod matrix;
 mod wall;
 
 pub use chains::{Chain, STATISTICS, Settings, sample};

@@ -66,15 +66,14 @@ impl Response {
         extra: usize,
         body: impl FnOnce(&Trial<Sym>, &[Sym]) -> Result<Vec<Sym>>,
     ) -> Result<Program> {
-        let (width, mut failure) = (self.width(network), None);
-        let program = Program::record(precision, width + extra, |inputs| {
+        let width = self.width(network);
+        Program::try_record(precision, width + extra, |inputs| {
             let trial = self.trial(network, inputs);
             let poison = sum((self.parameters().iter().zip(trial.parameters))
                 .filter(|(field, _)| field.domain != Domain::FINITE)
                 .map(|(field, &value)| field.domain.poison(value)));
-            let outputs = body(&trial, &inputs[width..]).map_err(|error| failure = Some(error));
-            outputs.into_iter().flatten().map(|output| output + poison).collect()
-        });
-        failure.map_or(Ok(program), Err)
+            let outputs = body(&trial, &inputs[width..])?;
+            Ok(outputs.into_iter().map(|output| output + poison).collect())
+        })
     }
 }

@@ -123,10 +123,13 @@ fn value_child<T: Real>(
 }
 
 fn volatility_child<T: Real>(beliefs: &Beliefs<T>, link: Link) -> Heard<T> {
+    let precision = beliefs.get(link.node, EXPECTED_PRECISION);
+    // A step variance that has overflowed is the whole of the predicted variance.
+    let share = precision.equals(0.0).select(1.0, beliefs.get(link.node, EFFECTIVE_PRECISION));
     Heard {
-        precision: beliefs.get(link.node, EXPECTED_PRECISION),
+        precision,
         error: beliefs.get(link.node, VOLATILITY_ERROR),
-        gain: beliefs.strength(link) * beliefs.get(link.node, EFFECTIVE_PRECISION) * 0.5,
+        gain: beliefs.strength(link) * share * 0.5,
     }
 }
 

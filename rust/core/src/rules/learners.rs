@@ -11,7 +11,6 @@ use super::rule::{Health, Rule};
 use crate::graph::EdgeKind;
 use crate::num::special::{ln_normal_density, sigmoid};
 use crate::num::{Real, sum};
-
 use crate::{Result, ensure};
 
 /// The belief after a trial, and so the prediction for the next.
@@ -202,7 +201,7 @@ impl StepSize for Kalman {
 
     fn step<T: Real>(own: impl Fn(&str) -> T, _: T) -> (T, Vec<(&'static str, T)>) {
         let variance = Self::relative_variance(own);
-        let gain = variance / (variance + 1.0);
+        let gain = variance.equals(f64::INFINITY).select(1.0, variance / (variance + 1.0));
         (gain, vec![(GAIN, gain)])
     }
 
