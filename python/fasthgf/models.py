@@ -331,6 +331,11 @@ def _model(
     values = {name: p.native(p.mean) for name, p in priors.items() if isinstance(p, Prior)}
     shared = [name for _, *names in formulas.values() for name in names]
     known = [name for name in Model(network, response).parameter_names if name not in formulas]
+    for name in {**given, **fixed}.keys() & formulas.keys():
+        raise ValueError(
+            f"In this model {name!r} follows from {' and '.join(map(repr, formulas[name][1:]))}. "
+            "Name that, or build a Model of your own network."
+        )
     for name, value in {**values, **fixed}.items():
         field = Field(one_of("parameter", name, [*shared, *known]), [0.0], False, FINITE)
         (values[name],) = field.elements(value, "fixed")

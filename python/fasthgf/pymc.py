@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fasthgf.inference.cohort import Cohort
-from fasthgf.inference.model import Model, cohort_of
+from fasthgf.inference.cohort import Cohort, cohort_of
+from fasthgf.inference.model import Model
+from fasthgf.inference.parameters import by_parameter
 
 try:
     import pytensor.tensor as pt
@@ -37,6 +38,7 @@ def log_likelihood(
     The values of `params` are tensors or numbers. They broadcast together, and for a `Cohort` the
     last axis is the participant.
     """
+    params = by_parameter(params)
     cohort = cohort_of(inputs, responses, observed, time_steps, covariates)
     model.bind(params, cohort)
     op = LogLikelihood(model, list(params), cohort)

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from studies import choices, hgf
+from studies import OMEGA, choices, hgf
 
-from fasthgf import Cohort, compare
+from fasthgf import Cohort, Model, compare
 
 EVIDENCE = -np.array(
     [[60, 63, 65], [71, 75, 72], [55, 54, 59], [80, 86, 83], [66, 69, 70], [58, 62, 57.0]]
@@ -81,3 +81,11 @@ def test_a_missing_evidence_is_dropped_only_on_request():
 def test_bad_arguments(given, options, message):
     with pytest.raises(ValueError, match=message):
         compare(given, **options)
+
+
+def test_models_of_different_data_are_not_compared():
+    cohort = choices(3)
+    of_inputs = Model(hgf().network, None, {OMEGA: hgf().priors[OMEGA]})
+    inputs = Cohort([one.inputs for one in cohort], participants=cohort.participants)
+    with pytest.raises(ValueError, match=r"'a' scores 1 column.* 'b' scores the inputs"):
+        compare({"a": hgf().fit(cohort), "b": of_inputs.fit(inputs)})

@@ -128,6 +128,45 @@ def test_a_search_without_a_mode_has_no_evidence(status, likelihood):
     assert np.isnan(mode.log_evidence).all() and np.isnan(mode.covariance).all()
 
 
+@pytest.mark.parametrize(("cliff", "status", "position"), [(2, "converged", -1), (9, "edge", 2)])
+def test_a_cliff_gives_way_to_a_mode_that_is_nearly_as_high(cliff, status, position):
+    """The log joint has a mode of 0 at -1, and past 1 climbs to `cliff`, where it ends."""
+
+    def likelihood(_, z):
+        climb = np.where(z < 2, cliff + 20 * (z - 2), -np.inf)
+        value, slope = np.where(z < 1, -((z + 1) ** 2), climb), np.where(z < 1, -2 * (z + 1), 20)
+        return np.hstack([value + z**2 / 2, slope + z])
+
+    mode = optimise(likelihood, 1, 1, Starts(), EPSILON)
+    assert (mode.status[0], mode.position[0, 0]) == (status, pytest.approx(position, abs=1e-3))
+
+
+def test_the_autoregressive_model_converges_on_its_own_data():
+    rates = fasthgf.load_data("continuous")[:100]
+    recovery = fasthgf.recover_parameters(fasthgf.models.ar1_hgf(rates), rates, participants=20)
+    assert recovery.fits.converged.sum() >= 19
+
+
+def test_a_prior_for_another_scale_of_data_is_reported():
+    points = np.repeat([80.0, 210, 140], 40) + 10 * np.random.default_rng(0).normal(size=120)
+    ratings = fasthgf.models.kalman(points).simulate({"noise_variance": 25}, points, seed=1)
+    with pytest.warns(FitWarning, match="'noise_variance' lies .* suits the scale"):
+        fasthgf.models.kalman(points).fit(points, ratings)
+    fit = fasthgf.models.kalman(points, priors={"noise_variance": LogNormal(3, 2)}).fit(
+        points, ratings
+    )
+    lower, upper = fit.intervals(0.999)["noise_variance"]
+    assert lower < 25 < upper
+
+
+def test_a_table_of_estimates_serves_as_params():
+    cohort = choices(3)
+    fits = hgf().fit(cohort)
+    assert_allclose(
+        hgf().log_likelihood(fits.to_pandas()[[OMEGA, BETA]], cohort), fits.log_likelihood
+    )
+
+
 def test_failures_are_flagged_and_the_rest_finish():
     network = Network().add_nodes().add_nodes(value_children=0)
     model = Model(network, "gaussian", {OMEGA: Normal(-3, 2), "noise_variance": LogNormal()})

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from studies import BETA, OMEGA, Regression, choices, hgf, outcomes
 
-from fasthgf import Model, Network, compare, recover_models, recover_parameters
+from fasthgf import Model, Network, compare, models, recover_models, recover_parameters
 from fasthgf.priors import LogNormal, Normal
 
 
@@ -40,6 +40,24 @@ def test_draws_with_invalid_beliefs_are_replaced():
     assert recovery.redrawn > 0 and (recovery.truth["x_1_precision"] > 0).all()
     with pytest.raises(ValueError, match="participants 1 become invalid"):
         recover_parameters(model, outcomes(20), {"x_1_precision": [1, -1]})
+
+
+def test_draws_whose_beliefs_run_away_are_replaced_unless_they_were_asked_for():
+    drift, inputs = "x_1_tonic_drift", np.ones(60)
+    model = Model(hgf().network, "unit_square_sigmoid", {drift: Normal(1, 2)}, {BETA: 1.0})
+    recovery = recover_parameters(model, inputs, participants=30)
+    assert recovery.redrawn > 0 and recovery.truth[drift].max() < 100 / 60
+    kept = recover_parameters(model, inputs, {drift: [0.0, 5.0]})
+    assert kept.redrawn == 0 and kept.fits.n_scored.tolist() == [60, 60]
+
+
+def test_participants_whose_choices_decide_their_validity_are_each_redrawn_alone():
+    payoffs = np.column_stack([outcomes(200, seed) for seed in range(3)])
+    model = models.bandit_hgf(3, volatility_updates="standard", fixed={BETA: 1.0})
+    recovery = recover_parameters(
+        model, payoffs, {"omega": -1.9, "x_6_tonic_volatility": -6}, participants=300, starts=1
+    )
+    assert recovery.redrawn > 0 and (recovery.fits.n_scored == 200).all()
 
 
 @pytest.mark.parametrize(

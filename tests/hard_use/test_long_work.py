@@ -176,7 +176,7 @@ OBJECTS = {
     ),
     "plan": (lambda: plan(chain(), ARMS), lambda it: it.values),
     "agent": (
-        lambda: Agent(binary_network(), ARMS, 2, choice_precision=1.0).observe(1, 1.0),
+        lambda: Agent(binary_network(), ARMS, 2, choice_precision=1.0, seed=0).observe(1, 1.0),
         lambda it: [it.act() for _ in range(9)],
     ),
     "deep": (

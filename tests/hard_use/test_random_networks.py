@@ -112,9 +112,7 @@ def test_a_node_network(seed):
     assert not (sound and np.isnan(beliefs(network.node_trajectories)).any())
     tables = network.to_pandas().filter(regex="_surprise|precision"), network.regressors()
     assert not (sound and tables[0].drop(columns="total_surprise").isna().any(axis=None))
-    # A variance that has overflowed leaves no learning rate.
-    usable = sound and (tables[0].filter(like="expected_precision") > 0).all(axis=None)
-    assert not (usable and tables[1][~np.isnan(data).any(axis=1)].isna().any(axis=None))
+    assert not (sound and tables[1][~np.isnan(data).any(axis=1)].isna().any(axis=None))
 
     online = pickle.loads(pickle.dumps(network))
     online.last_attributes = None

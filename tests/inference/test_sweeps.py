@@ -167,3 +167,18 @@ def test_a_model_follows_edits_of_its_network():
 def test_bad_sweeps_are_refused(params, data, message):
     with pytest.raises(ValueError, match=message):
         choice_model().log_likelihood(params, *data)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_derived_parameters_read_each_other_in_any_order(order):
+    low, high = "x_1_tonic_volatility", "x_2_tonic_volatility"
+    derived = dict([(low, "omega"), (high, lambda p: p[low] + p[high])][::order])
+    network = binary_network()
+    direct = {low: -2.0, high: -2.0 + network.attributes[2]["tonic_volatility"]}
+    assert Model(network, derived=derived).log_likelihood({"omega": -2.0}, INPUTS) == pytest.approx(
+        Model(network).log_likelihood(direct, INPUTS)
+    )
+    with pytest.raises(ValueError, match="in a circle"):
+        Model(network, derived={low: high, high: low}).log_likelihood({}, INPUTS)
+    with pytest.raises(TypeError, match="name or a function"):
+        Model(network, derived={low: -2.0}).log_likelihood({}, INPUTS)

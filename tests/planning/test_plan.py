@@ -195,3 +195,19 @@ def test_a_plan_can_be_differentiated():
 def test_bad_arguments(options, error, message):
     with pytest.raises(error, match=message):
         plan(risky_arm(), **{"actions": SAFE_OR_RISKY, **options})
+
+
+def test_without_a_seed_the_selection_is_a_fresh_draw_and_rollouts_repeat():
+    plans = [plan(risky_arm(), SAFE_OR_RISKY, 3, choice_precision=1, rollouts=5) for _ in range(60)]
+    assert {found.action for found in plans} == {0, 1}
+    assert len({found.values.tobytes() for found in plans}) == 1
+    seeded = {plan(risky_arm(), SAFE_OR_RISKY, choice_precision=1, seed=3).action for _ in range(9)}
+    assert len(seeded) == 1
+
+
+def test_invalid_beliefs_are_refused_before_any_search():
+    network = risky_arm().input_data([1.0, np.nan])
+    assert np.isfinite(plan(network, SAFE_OR_RISKY).values).all()
+    network.last_attributes[1]["mean"] = np.nan
+    with pytest.raises(ValueError, match="mean of node 1 is NaN"):
+        plan(network, SAFE_OR_RISKY, horizon=60, prune=1e-300)

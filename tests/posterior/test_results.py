@@ -166,7 +166,8 @@ def test_every_form_of_a_predictor_gives_the_same_column(cohort, given):
         ({"predictors": {OMEGA: [1, None, 3, 4]}}, "no value for participant 'b'"),
         ({"predictors": {OMEGA: [1, 1, 1, 1]}}, "same for all"),
         ({"predictors": {OMEGA: PEOPLE["age"]}}, "Index it by participant"),
-        ({"predictors": {OMEGA: {"arm": ["a", "A ", "b", "b"]}}}, "several ways"),
+        ({"predictors": {OMEGA: {"arm": ["a", "A ", "b", "b"]}}}, "both 'A' and 'a'"),
+        ({"predictors": {OMEGA: {"arm": ["a", "NA", "b", "b"]}}}, "has no value"),
         ({"predictors": {OMEGA: {"age": ["10", "20", "30", "40"]}}}, "convert it to numbers"),
     ],
 )
@@ -188,3 +189,13 @@ def test_what_cannot_be_sampled_is_refused(cohort):
     negative = Model(binary_network(2), None, {"x_1_precision": Normal(-5, 0.1)})
     with pytest.raises(ValueError, match="participant 0 is not finite"):
         negative.sample(Cohort([inputs] * 2))
+
+
+def test_a_predictor_from_the_table_keeps_the_order_of_its_categories():
+    arms = pd.Categorical(PEOPLE["arm"], ["sham", "drug"])
+    table = PEOPLE.assign(outcome=1, **{" arm ": arms}).drop(columns="arm").set_index("age")
+    found = read_predictors(["arm", "age"], [OMEGA], Cohort.from_dataframe(table))[OMEGA]
+    assert {name: values.tolist() for name, values in found.items()} == {
+        "arm_drug": [1, 0, 0, 1],
+        "age": [40, 30, 10, 20],
+    }

@@ -1,6 +1,7 @@
 import io
 import pickle
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,3 +134,70 @@ def test_spaces_in_the_header_and_forms_of_an_accent_do_not_matter(read):
 def test_resets_must_be_a_flag_per_trial(resets):
     with pytest.raises(ValueError, match="resets"):
         Cohort([[0, 1, 1]], resets=[resets])
+
+
+@pytest.mark.parametrize("label", ["s1\u200b", "\ufeffs1", "s1\x00", "s\u00ad1", "s1\xa0\u200d"])
+def test_invisible_characters_make_no_other_participant(label):
+    table = pd.DataFrame({"who": ["s1", label], "won": [1, 0], "key": [1, 1]})
+    assert Cohort.from_dataframe(table, **COLUMNS).participants == ["s1"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [7, "7"],
+        ["07", "7.0"],
+        ["s 1", "s1"],
+        ["stable", "stable."],
+        ["s1", "\uff531"],
+        ["s1", "s\u200d1"],
+        ["s1", "s1\nlate"],
+        ["s1", "\x1b[32ms1\x1b[0m"],
+    ],
+)
+def test_labels_that_may_be_one_are_refused(labels):
+    table = pd.DataFrame({"who": labels, "won": [1, 0], "key": [1, 1]})
+    with pytest.raises(ValueError, match=r"holds both|A label cannot hold"):
+        Cohort.from_dataframe(table, **COLUMNS)
+
+
+def test_labels_that_differ_in_a_sign_or_a_point_are_kept_apart():
+    labels = ["CS+", "CS-", "1.1", "1.10", "11", "1_1"]
+    table = pd.DataFrame({"who": labels, "won": 1, "key": 1})
+    assert Cohort.from_dataframe(table, **COLUMNS).participants == labels
+
+
+@pytest.mark.parametrize("empty", [None, np.nan, ""])
+def test_an_empty_cell_may_be_a_response(read, empty):
+    table = read("who,won,key|a,1,go|a,0,|a,1,None|a,1,early|,,")
+    mapping = {"key": {"go": 1, empty: 0, "early": None}}
+    cohort = Cohort.from_dataframe(table, **COLUMNS, mapping=mapping)
+    assert_array_equal(cohort.responses, [1, 0, 0, np.nan])
+
+
+def test_a_coded_word_that_pandas_dropped_is_not_taken_for_a_miss():
+    text, mapping = "who,won,key\na,1,go\na,0,None\na,1,", {"key": {"go": 1, "None": 0}}
+    with pytest.raises(ValueError, match="keep_default_na=False"):
+        Cohort.from_dataframe(pd.read_csv(io.StringIO(text)), **COLUMNS, mapping=mapping)
+    table = pd.read_csv(io.StringIO(text), keep_default_na=False)
+    cohort = Cohort.from_dataframe(table, **COLUMNS, mapping=mapping)
+    assert_array_equal(cohort.responses, [1, 0, np.nan])
+
+
+def test_participants_are_found_by_label(read):
+    table = read("who,day,won,key|101,1,1,1|102,1,0,1|102,2,1,0")
+    cohort = Cohort.from_dataframe(table, **COLUMNS)
+    fits = models.rescorla_wagner().fit(cohort)
+    assert cohort["102"].participants == fits["102"].participants == [102]
+    for holder in cohort, fits:
+        with pytest.raises(IndexError, match=r"write \['102'\]"):
+            holder[102]
+    by_day = Cohort.from_dataframe(table, ["who", "day"], "won", "key")
+    assert_array_equal(by_day[102, 2].responses, [0])
+
+
+def test_regressors_of_any_table_can_be_drawn(read):
+    cohort = Cohort.from_dataframe(read(study().to_csv(index=False)), **COLUMNS)
+    ax = models.rescorla_wagner().fit(cohort).plot_regressors(["won", "x_0_prediction_error"])
+    assert ax.images[0].get_array()[0, 1] > 0.5
+    plt.close(ax.figure)

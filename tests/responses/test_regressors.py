@@ -97,3 +97,12 @@ def test_a_cohort_gets_each_participants_own(backend):
         model.regressors({"x_1_tonic_volatility": omegas}, U)
     with pytest.raises(ValueError, match="Call input_data"):
         binary_network().regressors()
+
+
+def test_a_variance_that_overflows_leaves_the_learning_rates_at_their_limits():
+    options = {"volatility_updates": "unbounded", "dtype": "float32"}
+    network = Network(**options).add_nodes().add_nodes(value_children=0, tonic_volatility=100)
+    found = network.add_nodes(volatility_children=1).input_data(U).regressors()
+    assert found["x_2_learning_rate"][0] == pytest.approx(found["x_2_posterior_variance"][0] / 2)
+    kalman = Network(**options).add_nodes(kind="kalman", tonic_volatility=100).input_data(U)
+    assert (kalman.regressors()["x_0_learning_rate"] == 1).all()

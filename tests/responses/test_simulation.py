@@ -185,3 +185,26 @@ def test_parameters_and_inputs_may_be_tracers():
 
     with jax_scopes.enable_x64():
         np.testing.assert_allclose(jax.jit(ratings)(0.1, payoffs()), ratings(0.1, payoffs()))
+
+
+def test_beliefs_under_chosen_feedback_need_the_choices():
+    model = Model(arms(), "softmax", feedback="chosen")
+    with pytest.raises(ValueError, match="Give responses"):
+        model.trajectories({}, payoffs(), "value")
+    shown = np.where(np.arange(3) == 1, payoffs(), np.nan)
+    assert (model.trajectories({}, shown, "value")["x_0_value"] == 0.5).all()
+
+
+def test_reaction_times_in_milliseconds_are_refused():
+    model = Model(binary_network(), "log_rt_linear")
+    with pytest.raises(ValueError, match=r"typical response is 480\. Take numpy\.log"):
+        model.log_likelihood(RT, U, np.where(np.arange(60) % 7, 480, np.nan))
+
+
+def test_a_simulated_cohort_names_those_whose_responses_were_lost():
+    cohort, model = (
+        Cohort([U, U[:9]], participants=["a", "b"]),
+        Model(binary_network(), "softmax_binary"),
+    )
+    with pytest.warns(DivergenceWarning, match="8 simulated responses of participants 'b' are NaN"):
+        model.simulate(SHARP | {"x_1_precision": [1, -1]}, cohort)

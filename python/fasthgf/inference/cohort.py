@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
 from fasthgf.caching import Memo
-from fasthgf.checks import Array, namespace, numbers, one_of
+from fasthgf.checks import Array, namespace, numbers, suggestion
 from fasthgf.fields import FLAG
 from fasthgf.model.regressors import joined
 from fasthgf.model.trials import mask_array, row_number
@@ -70,7 +70,7 @@ class Cohort:
             )
         self.lengths = np.array([len(values) for values in series])
         #: Participant `i` has the rows `bounds[i]:bounds[i + 1]`.
-        self.bounds = np.concatenate([[0], np.cumsum(self.lengths)]).astype(np.uintp)
+        self.bounds = _bounds(self.lengths)
         self.inputs = self._joined("inputs", series)
         for name, given in zip(
             _OPTIONAL, (responses, observed, time_steps, covariates, resets), strict=True
@@ -114,7 +114,8 @@ class Cohort:
             time_steps: As for `Cohort`.
             covariates: As for `Cohort`.
             mapping: For columns with other codings, as in `{"choice": {"left": 0, "right": 1}}`.
-                Map a code to `None` if it stands for a missed trial.
+                Map a code to `None` if it stands for a missed trial. The key `None` gives empty
+                cells a code.
         """
         from fasthgf.inference.long_table import read_study
 
@@ -129,7 +130,7 @@ class Cohort:
         study = read_study(table, keys, data, mapping)
         self = cls.of_one(**study.data)
         self.participants, self.lengths, self.memo = study.participants, study.lengths, Memo(4)
-        self.bounds = np.concatenate([[0], np.cumsum(self.lengths)]).astype(np.uintp)
+        self.bounds = _bounds(self.lengths)
         self._source = copy(table), study.rows
         return self
 
@@ -155,9 +156,9 @@ class Cohort:
         )
         return f"Cohort({len(self)} participants, {trials} trials each{missed})"
 
-    def __getitem__(self, participant: int) -> Self:
-        """The cohort of one participant, by position."""
-        return self.select([range(len(self))[participant]])
+    def __getitem__(self, participant: Any) -> Self:
+        """The cohort of one participant, by position, or by a label as text or a tuple."""
+        return self.select([position_of(participant, self.participants)])
 
     def select(self, participants: Any) -> Self:
         """The cohort of some participants: positions, which may repeat, a slice or a mask."""
@@ -203,9 +204,14 @@ class Cohort:
     def rows_of(self, positions: Array) -> tuple[Array, Array]:
         """The joined rows of these participants in turn, and the bounds of each among those."""
         lengths = self.lengths[positions]
-        bounds = np.concatenate([[0], np.cumsum(lengths)])
-        shifts = self.bounds[positions].astype(np.intp) - bounds[:-1]
-        return np.arange(bounds[-1]) + np.repeat(shifts, lengths), bounds.astype(np.uintp)
+        bounds = _bounds(lengths)
+        shifts = self.bounds[positions].astype(np.intp) - bounds[:-1].astype(np.intp)
+        return np.arange(int(bounds[-1])) + np.repeat(shifts, lengths), bounds
+
+    def totals(self, values: Array) -> Array:
+        """Each participant's sum of a whole number per joined row."""
+        xp = namespace(values)
+        return xp.diff(xp.pad(xp.cumsum(values), (1, 0))[self.bounds.astype(np.intp)])
 
     def padded(self, values: Array, fill: Any) -> Array:
         """A value per joined row as (participants, longest series, ...)."""
@@ -219,26 +225,31 @@ class Cohort:
         """The reverse of `padded`."""
         return values[self._filled()]
 
-    def column(self, name: str) -> Array:
-        """A column of the table that the cohort was read from, with a value per joined row."""
+    def column(self, name: str) -> Any:
+        """A column of the table that the cohort was read from, as a Series of the joined rows."""
+        import pandas as pd
+
+        from fasthgf.inference.table_columns import find
+
         if self._source is None:
             raise ValueError(
                 f"{name!r} names a column, but the cohort was not made by Cohort.from_dataframe. "
                 f"Give a value per participant, as in {{{name!r}: values}}."
             )
         table, rows = self._source
-        return table[one_of("column", name, list(map(str, table.columns)))].to_numpy()[rows]
+        column = find(table, "predictors", name)
+        return pd.Series(column.array if hasattr(column, "array") else column.to_numpy()).iloc[rows]
 
     def table_with(self, columns: Mapping[str, Array]) -> Any:
         """The user's table, or a new one, with these columns of a value per joined row."""
+        if self.participants == [None]:
+            return joined(None, columns)
         if self._source is None:
             labels = np.fromiter(self.participants, object, len(self))
             keys = {
                 "participant": np.repeat(labels, self.lengths),
                 "trial": self._filled().nonzero()[1],
             }
-            if self.participants == [None]:
-                return joined(None, columns)
             return joined(joined(None, keys).infer_objects(), columns)
         table, rows = self._source
         placed = np.full((len(columns), len(table)), np.nan)
@@ -284,6 +295,47 @@ class Cohort:
         if len({part.shape[1:] for part in filled}) > 1:
             raise ValueError(f"{name} must have the same number of columns for every participant.")
         return namespace(filled).concatenate(filled)
+
+
+def cohort_of(
+    inputs: Any, responses: Any, observed: Any, time_steps: Any, covariates: Any
+) -> Cohort:
+    """The data arguments of a `Model` method as a cohort."""
+    data = {
+        "responses": responses,
+        "observed": observed,
+        "time_steps": time_steps,
+        "covariates": covariates,
+    }
+    if not isinstance(inputs, Cohort):
+        return Cohort.of_one(inputs, **data)
+    for name, values in data.items():
+        if values is not None:
+            raise ValueError(
+                f"A Cohort holds its own {name}. Give them to Cohort(...), not beside it."
+            )
+    return inputs
+
+
+def position_of(which: Any, labels: Sequence[Any]) -> int:
+    """A whole number is a position. Text finds a label of any type by how it is written."""
+    if isinstance(which, str | tuple):
+        written: list[Any] = list(map(str, labels))
+        if which not in labels and which not in written:
+            raise KeyError(f"No participant is labelled {which!r}. {suggestion(which, written)}")
+        return labels.index(which) if which in labels else written.index(which)
+    if not isinstance(which, Integral):
+        raise TypeError(f"A participant is a position or a label, but this is {which!r:.60}.")
+    if not -len(labels) <= int(which) < len(labels):
+        raise IndexError(
+            f"There are {len(labels)} participants, so none is at position {which}."
+            + f" For the one with that label, write ['{which}']." * (which in labels)
+        )
+    return int(which)
+
+
+def _bounds(lengths: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.uintp)
 
 
 def _count(name: str, given: Any) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -117,6 +118,7 @@ def _evidences(fits: Any, criterion: str) -> tuple[list[Any], list[Any], Array]:
             "compare takes the fits of several models, as in {'hgf': fits, 'rw': other}."
         )
     if isinstance(fits, Mapping):
+        _require_same_kind_of_data(fits)
         models, (participants, evidence) = list(fits), _aligned(fits, criterion)
     else:
         evidence = numbers("fits", fits)
@@ -134,6 +136,23 @@ def _evidences(fits: Any, criterion: str) -> tuple[list[Any], list[Any], Array]:
     return models, participants, evidence
 
 
+def _require_same_kind_of_data(fits: Mapping[Any, Any]) -> None:
+    scored = {}
+    for model, given in fits.items():
+        fit = given[0] if isinstance(given, list | tuple) and given else given
+        if isinstance(fit, Fit | Fits):
+            responses = fit.source.cohort.responses
+            what = "the inputs"
+            if responses is not None:
+                what = f"{prod(np.shape(responses)[1:])} column(s) of responses"
+            scored[what] = f"{model!r} scores {what}"
+    if len(scored) > 1:
+        raise ValueError(
+            f"Evidences compare only on the same data, but {' and '.join(scored.values())}. "
+            "Give every model a response model for the same columns."
+        )
+
+
 def _aligned(fits: Mapping[Any, Any], criterion: str) -> tuple[list[Any], Array]:
     """Match participants by label where they have labels, and else by position."""
     order: list[Any] = []
@@ -143,9 +162,8 @@ def _aligned(fits: Mapping[Any, Any], criterion: str) -> tuple[list[Any], Array]
         order = order or labels or list(range(len(values)))
         positions = {label: at for at, label in enumerate(labels or order)}
         if len(values) != len(order) or positions.keys() != set(order):
-            odd = [
-                label for label in [*order, *positions] if (label in positions) != (label in order)
-            ]
+            common = positions.keys() & order
+            odd = [label for label in [*order, *positions] if label not in common]
             raise ValueError(
                 f"All models need the same participants, but {model!r} has {len(values)} against "
                 f"{len(order)}{f' and differs in {listed(odd)}' * bool(odd)}."

@@ -32,11 +32,8 @@ class Data:
         purpose: Purpose,
         raw: bool,
     ) -> None:
-        self._layout, self._where, self._length = (
-            layout,
-            cohort.describe_row,
-            int(cohort.bounds[-1]),
-        )
+        self._layout, self._where = layout, cohort.describe_row
+        self._length = int(cohort.bounds[-1])
         self._bounds, self._resets = cohort.bounds.astype(np.intp), cohort.resets
         #: Gives the readouts on a layout, which may be this one in another precision.
         self.readouts_for: Callable[[Layout], Readouts] | None = None
@@ -59,7 +56,8 @@ class Data:
         if feedback == "chosen" and draws and inputs.shape[1:] != (len(layout.inputs),):
             raise ValueError(
                 "To simulate with feedback='chosen', inputs must hold what every option would "
-                f"give, in {len(layout.inputs)} columns, but has shape {inputs.shape}."
+                f"give, in {len(layout.inputs)} columns, but has shape {inputs.shape}. The rewards "
+                "received do not say what another choice would have brought."
             )
         trials = read_trials(
             layout,
@@ -73,6 +71,11 @@ class Data:
             where=self._where,
         )
         self.rows, self.table, self.observed = trials
+        if follows_choice and cohort.responses is None and self.observed is None and self._length:
+            raise ValueError(
+                "With feedback='chosen', the choices decide what is observed. Give responses, or "
+                "NaN for the inputs that were not shown."
+            )
         if purpose == "interact":
             self.observed = None
         if purpose != "filter":
@@ -111,6 +114,9 @@ class Data:
                 domain.require(argument, column, self._where, column != column)
             except ValueError as error:
                 raise ValueError(f"{error} {_RECODING}") from None
+        for one in readouts.placed:
+            if one.part.name == "log_rt_linear":
+                _require_logarithms(responses[:, one.responses.start])
 
     def _as_chosen(
         self, readouts: Readouts, inputs: Array, observed: Any, responses: Array
@@ -188,6 +194,15 @@ class Data:
         earlier = xp.concatenate([np.array([-1]), latest])[:-1]
         source = xp.asarray(responses) if is_traced(earlier) else responses
         return xp.where(earlier >= first, source[earlier], xp.nan)
+
+
+def _require_logarithms(times: Array) -> None:
+    """No reaction time has a logarithm above 50, and few take fewer milliseconds."""
+    if not is_traced(times) and (times > 50).sum() > (times <= 50).sum():
+        raise ValueError(
+            "response='log_rt_linear' scores the logarithm of milliseconds, but the typical "
+            f"response is {np.nanmedian(times):g}. Take numpy.log of the reaction times."
+        )
 
 
 def revealed_by_choice(readouts: Readouts) -> tuple[Placed, Array]:

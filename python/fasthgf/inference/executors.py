@@ -68,11 +68,8 @@ def sweep(
         tasks.append((backend, scan, jobs[own], table.part(first, last + 1), series[own] - first))
     for at, (own_results, own_emitted) in completed(executor, _run, tasks, "Filtering"):
         own, longest = chosen[at], own_emitted.shape[1]
-        results[own], emitted[own, :longest], emitted[own, longest:] = (
-            own_results,
-            own_emitted,
-            np.nan,
-        )
+        results[own] = own_results
+        emitted[own, :longest], emitted[own, longest:] = own_emitted, np.nan
     return results, emitted
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
-from fasthgf.checks import numbers, suggestion, whole_number
-from fasthgf.inference.cohort import Cohort
+from fasthgf.checks import numbers, whole_number
+from fasthgf.inference.cohort import Cohort, position_of
 from fasthgf.inference.estimates import Estimates, pooled
 from fasthgf.inference.summaries import data_frame, listed
 
@@ -66,7 +67,8 @@ class _Fitted(Estimates):
     def cohort(self) -> Cohort:
         """The data of these participants."""
         whole, positions = self.source.cohort, np.atleast_1d(self.position)
-        return whole if np.array_equal(positions, range(len(whole))) else whole.select(positions)
+        is_whole = np.array_equal(positions, np.arange(len(whole)))
+        return whole if is_whole else whole.select(positions)
 
     def to_pandas(self, level: float = 0.95) -> "pd.DataFrame":
         """A row per participant: estimates with their intervals, scores, trials and convergence."""
@@ -127,17 +129,18 @@ class Fits(_Fitted):
         return (self[at] for at in range(len(self)))
 
     @overload
-    def __getitem__(self, which: int | str) -> Fit: ...
+    def __getitem__(self, which: int | str | tuple[Any, ...]) -> Fit: ...
     @overload
     def __getitem__(self, which: slice | list[Any] | np.ndarray) -> "Fits": ...
     def __getitem__(self, which: Any) -> "Fit | Fits":
-        """A `Fit` by position or text label; `Fits` for a slice, a mask or a list of positions."""
-        if isinstance(which, str):
-            labels = self.participants
-            if which not in labels:
-                known = [str(label) for label in labels]
-                raise KeyError(f"No participant is labelled {which!r}. {suggestion(which, known)}")
-            which = labels.index(which)
+        """A `Fit` by position or label; `Fits` for a slice, a mask or a list of positions.
+
+        A whole number is a position, so give a label that is a number as text.
+        """
+        if isinstance(which, str | tuple) or (
+            isinstance(which, Integral) and int(which) >= len(self)
+        ):
+            which = position_of(which, self.participants)
         parts = {
             field.name: _picked(getattr(self, field.name), which)
             for field in fields(self)
@@ -181,20 +184,21 @@ def average_parameters(fits: Iterable[Fit]) -> Estimates:
 
     The result has `params`, `covariance` and `intervals()`.
     """
-    each = list(fits)
-    if not all(isinstance(fit, Fit) for fit in each):
+    each: list[_Fitted] = [fits] if isinstance(fits, Fits) else list(fits)
+    if not all(isinstance(fit, _Fitted) for fit in each):
         raise TypeError("fits must be the result of fitting a Cohort, or a list of single fits.")
-    if not each:
+    if not sum(fit.theta.size for fit in each):
         raise ValueError("fits is empty, so there is nothing to average.")
-    first = each[0]
+    priors, size = each[0].priors, len(each[0].priors)
     if any(fit.source.shared for fit in each):
         raise ValueError("Fits with shared parameters are not independent. Fit without shared=.")
-    if any([*fit.priors.items()] != [*first.priors.items()] for fit in each):
+    if any([*fit.priors.items()] != [*priors.items()] for fit in each):
         raise ValueError("Fits can be averaged only if they have the same priors, in one order.")
-    if failed := [at for at, fit in enumerate(each) if not fit.converged]:
+    if failed := np.flatnonzero(~np.hstack([fit.converged for fit in each])).tolist():
         raise ValueError(
             f"The fits at positions {listed(failed)} did not converge. "
             "Leave them out, as in fits[fits.converged]."
         )
-    thetas, covariances = zip(*((fit.theta, fit.covariance) for fit in each), strict=True)
-    return pooled(Estimates(first.priors, np.array(thetas), np.array(covariances)))
+    thetas = np.vstack([fit.theta for fit in each])
+    covariances = np.vstack([fit.covariance for fit in each]).reshape(-1, size, size)
+    return pooled(Estimates(priors, thetas, covariances))

@@ -7,15 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from fasthgf import backends
 from fasthgf.checks import Array, name_list, one_of, warn, whole_number
 from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.estimates import moments
 from fasthgf.inference.fits import Fit, Fits, Source
 from fasthgf.inference.optimising import Modes, Objective, Starts, find_modes
-from fasthgf.inference.problem import Problem
 from fasthgf.inference.sharing import find_shared_modes
-from fasthgf.model.filtering import divergence_from
 from fasthgf.typing import Divergence
 
 _FAILURES = {
@@ -24,17 +21,16 @@ _FAILURES = {
     "indefinite": (
         "the Hessian is not positive definite at the best point; try more starts or narrower priors"
     ),
-    "edge": (
-        "the best point borders on parameters whose beliefs are invalid; "
-        "try volatility_updates='robust' or lower priors on volatility"
-    ),
+    "edge": "the best point borders on parameters whose beliefs are invalid",
     "invalid": "the log-likelihood is not finite at any start; check the data and the priors",
     "empty": "no trial is scored",
 }
+#: In prior standard deviations. A prior so far from an estimate was meant for other data.
+_FARTHEST = 8
 
 
 class FitWarning(RuntimeWarning):
-    """Some fits did not converge."""
+    """Some fits did not converge, or a prior does not suit the data."""
 
 
 def require_priors(model: Any) -> None:
@@ -56,13 +52,11 @@ def fit(
     shared = name_list("shared", () if shared is None else shared)
     shared = tuple({one_of("shared parameter", name, names): None for name in shared})
     problem, tied = model.bind(priors, cohort), np.isin(names, shared)
-    scan = problem.differentiated(problem.unconstrained(problem.likelihood(), priors))
-    n_scored, (means, sds) = problem.n_scored, moments(priors)
+    objective, n_scored = Objective.of(problem, priors), problem.n_scored
     if not n_scored.any():
         raise ValueError("There is nothing to fit: no trial has a response that can be scored.")
 
-    backend = backends.choose(problem.backend)
-    objective = Objective(backend, scan, problem.table, means, sds, np.arange(len(names)))
+    means, sds = objective.means, objective.sds
     modes = _without(find_modes(objective, plan, executor), n_scored == 0)
     fitted = np.isfinite(modes.log_likelihood)
     if shared and fitted.any():
@@ -70,8 +64,9 @@ def fit(
 
     theta = means + sds * modes.position
     natives = np.stack([priors[name].native(theta[:, at]) for at, name in enumerate(names)], 1)
-    divergences = _divergences(problem, natives, executor)
-    failures = [_failure(*pair) for pair in zip(modes.status, divergences, strict=True)]
+    _, divergences = problem.divergences(natives, executor)
+    scheme = problem.layout.settings.volatility_updates
+    failures = [_failure(*pair, scheme) for pair in zip(modes.status, divergences, strict=True)]
     # Each participant bears an equal part of a shared parameter, so that sums are the group's.
     borne = np.where(tied, 1 / max(fitted.sum(), 1), 1.0)
     log_prior = (borne * (-0.5 * modes.position**2 - np.log(sds * np.sqrt(2 * np.pi)))).sum(axis=1)
@@ -108,6 +103,19 @@ def warn_of_failures(fits: Fit | Fits) -> None:
         warn(f"The fit did not converge: {fits.failure}.", FitWarning)
 
 
+def warn_of_unsuitable_priors(fits: Fit | Fits) -> None:
+    means, sds = moments(fits.priors)
+    distances = np.nan_to_num(np.abs(np.atleast_2d(fits.theta) - means) / sds).max(axis=0)
+    if distances.max() > _FARTHEST:
+        name = list(fits.priors)[distances.argmax()]
+        warn(
+            f"An estimate of {name!r} lies {distances.max():.3g} standard deviations from the "
+            f"centre of its prior, {fits.priors[name]}, which therefore biases it. Give it a prior "
+            "that suits the scale of the data.",
+            FitWarning,
+        )
+
+
 def _as_it_is_now(model: Any) -> Any:
     """A copy that later edits leave alone, without the network's last run."""
     kept, network = copy(model), copy(model.network)
@@ -126,18 +134,12 @@ def _without(modes: Modes, empty: Array) -> Modes:
     return modes
 
 
-def _divergences(problem: Problem, natives: Array, executor: Executor | None) -> Array:
-    results, _ = problem.run(problem.likelihood(divergence=True), natives, executor=executor)
-    found = np.full(len(natives), None)
-    for at in np.flatnonzero(np.isfinite(natives).all(axis=1) & (results[:, -1] != 0)):
-        found[at] = divergence_from(results[at])
-    return found
-
-
-def _failure(status: str, divergence: Divergence | None) -> str | None:
-    if divergence is None:
-        return _FAILURES[status]
-    return (
-        f"at the estimates, the beliefs of node {divergence.node} diverge on trial "
-        f"{divergence.trial}; try volatility_updates='robust' or lower priors on volatility"
+def _failure(status: str, divergence: Divergence | None, scheme: str) -> str | None:
+    remedy = "try lower priors on volatility" + " or volatility_updates='robust'" * (
+        scheme != "robust"
     )
+    if divergence is not None:
+        node, trial, _ = divergence
+        return f"at the estimates, the beliefs of node {node} diverge on trial {trial}; {remedy}"
+    failure = _FAILURES[status]
+    return f"{failure}; {remedy}" if status == "edge" else failure

@@ -14,36 +14,20 @@ from fasthgf.checks import (
     name_list,
     one_of,
     require_memory,
-    suggestion,
     whole_number,
 )
 from fasthgf.inference import fitting, simulation
-from fasthgf.inference.cohort import Cohort
+from fasthgf.inference.cohort import Cohort, cohort_of
 from fasthgf.inference.data import FEEDBACKS, Data, Purpose
-from fasthgf.inference.parameters import Derived, Parameters
+from fasthgf.inference.parameters import Derived, Parameters, by_parameter
 from fasthgf.inference.problem import Problem
 from fasthgf.inference.responses import ResponseModel
-from fasthgf.model.layout import Layout, Place
+from fasthgf.inference.trajectories import by_name, recorded_places
 from fasthgf.model.network import Network
 from fasthgf.model.trials import MISSING_INPUTS
 from fasthgf.priors import Prior
 
 _BELIEFS = ("expected_mean", "expected_precision", "mean", "precision")
-
-
-class Trajectories(dict[str, Array]):
-    """Arrays by name, as in `paths["x_1_mean"]`. `paths[1]["mean"]` is the same array."""
-
-    def __missing__(self, node: Any) -> dict[str, Array]:
-        prefix = f"x_{node}_"
-        fields = {
-            name.removeprefix(prefix): values
-            for name, values in self.items()
-            if name.startswith(prefix)
-        }
-        if not fields:
-            raise KeyError(f"{node!r} was not recorded. The recorded fields are {list(self)}.")
-        return fields
 
 
 class Model:
@@ -115,8 +99,9 @@ class Model:
         `Cohort`; the last axis is then the participant. An `executor` spreads the sets over its
         workers.
         """
-        problem = self.bind(params, cohort_of(inputs, responses, observed, time_steps, covariates))
-        jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
+        problem, jobs, shape = self._sweep(
+            params, inputs, responses, observed, time_steps, covariates
+        )
         results, _ = problem.run(problem.likelihood(), jobs, executor=executor)
         return results.reshape(shape)[()]
 
@@ -131,8 +116,9 @@ class Model:
         executor: Executor | None = None,
     ) -> tuple[Array, dict[str, Array]]:
         """`log_likelihood`, and its exact derivative in each of `params`, set by set."""
-        problem = self.bind(params, cohort_of(inputs, responses, observed, time_steps, covariates))
-        jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
+        problem, jobs, shape = self._sweep(
+            params, inputs, responses, observed, time_steps, covariates
+        )
         results, _ = problem.run(
             problem.differentiated(problem.likelihood()), jobs, executor=executor
         )
@@ -165,6 +151,7 @@ class Model:
         fits = fitting.fit(self, cohort, starts, shared, executor)
         result = fits if isinstance(inputs, Cohort) else fits[0]
         fitting.warn_of_failures(result)
+        fitting.warn_of_unsuitable_priors(result)
         return result
 
     def sample(
@@ -220,8 +207,9 @@ class Model:
         covariates: Any = None,
     ) -> Array:
         """`log_likelihood` with a last axis of trials: 0 if not scored, NaN past a series' end."""
-        problem = self.bind(params, cohort_of(inputs, responses, observed, time_steps, covariates))
-        jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
+        problem, jobs, shape = self._sweep(
+            params, inputs, responses, observed, time_steps, covariates
+        )
         terms = problem.pointwise(jobs)
         return terms.reshape(*shape, terms.shape[1])
 
@@ -253,9 +241,9 @@ class Model:
         own responses are ignored. With `feedback="chosen"`, `inputs` holds what each option would
         give, and each choice decides what is learnt.
         """
-        cohort = cohort_of(inputs, None, observed, time_steps, covariates)
-        problem = self.bind(params, cohort, "simulate")
-        jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
+        problem, jobs, shape = self._sweep(
+            params, inputs, None, observed, time_steps, covariates, purpose="simulate"
+        )
         drawn = simulation.simulate(problem, jobs, self.feedback, seed)
         return simulation.shaped(drawn, (*shape, drawn.shape[1]))
 
@@ -280,10 +268,8 @@ class Model:
             )
         require_memory(32 * count * len(layout.inputs), "Run fewer trials.")
         unseen = np.full((count, sum(len(layout.kinds[n].support) for n in layout.inputs)), np.nan)
-        problem = self.bind(
-            params, cohort_of(unseen, None, None, time_steps, covariates), "interact"
-        )
-        return simulation.interact(problem, *problem.jobs(params, False), environment, seed)
+        sweep = self._sweep(params, unseen, None, None, time_steps, covariates, purpose="interact")
+        return simulation.interact(*sweep, environment, seed)
 
     def trajectories(
         self,
@@ -301,21 +287,13 @@ class Model:
         has the shape of the sweep, then an axis of trials, which is NaN past a participant's end.
         `responses` matter only with `feedback="chosen"`.
         """
-        problem = self.bind(
-            params, cohort_of(inputs, responses, observed, time_steps, None), "filter"
+        problem, jobs, shape = self._sweep(
+            params, inputs, responses, observed, time_steps, None, purpose="filter"
         )
-        places = _recorded_places(problem.layout, name_list("record", record))
-        jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
+        places = recorded_places(problem.layout, name_list("record", record))
         slots = [slot for place in places.values() for slot in place.slots]
         emitted = problem.emitted(problem.selection(slots), jobs, len(jobs) == 1, executor)
-        emitted, start = emitted.reshape(*shape, *emitted.shape[1:]), 0
-        paths = {} if is_traced(emitted) else Trajectories()
-        for name, place in places.items():
-            paths[name] = emitted[
-                ..., slice(start, start + len(place.slots)) if place.field.is_vector else start
-            ]
-            start += len(place.slots)
-        return paths
+        return by_name(places, emitted.reshape(*shape, *emitted.shape[1:]))
 
     def regressors(
         self,
@@ -330,36 +308,39 @@ class Model:
         For a cohort that came from a table, the result is that table with the columns added.
         `responses` matter only with `feedback="chosen"`.
         """
-        cohort = cohort_of(inputs, responses, observed, time_steps, None)
-        problem = self.bind(params, cohort, "filter")
-        jobs, shape = problem.jobs(params, isinstance(inputs, Cohort))
-        if len(jobs) != len(cohort):
+        problem, jobs, shape = self._sweep(
+            params, inputs, responses, observed, time_steps, None, purpose="filter"
+        )
+        if len(jobs) != len(problem.cohort):
             raise ValueError(
                 f"regressors takes one set of params per participant, but they have shape {shape}. "
                 "For a sweep, use trajectories."
             )
-        return cohort.table_with(problem.regressors(jobs))
+        return problem.cohort.table_with(problem.regressors(jobs))
 
-    def bind(self, names: Mapping[str, Any], cohort: Cohort, purpose: Purpose = "score") -> Problem:
+    def bind(
+        self, params: Mapping[str, Any], cohort: Cohort, purpose: Purpose = "score"
+    ) -> Problem:
         """Check the data, and prepare to vary the named parameters."""
-        if not isinstance(names, Mapping):
-            raise TypeError(
-                f"params must map parameter names to values, but is a {type(names).__name__}."
-            )
         parameters = self._parameters()
-        acts = self.network.has_actions()
-        layout, how = (
-            parameters.layout,
-            (self.response, self.missing_inputs, self.feedback, purpose, acts),
-        )
+        layout, acts = parameters.layout, self.network.has_actions()
+        how = self.response, self.missing_inputs, self.feedback, purpose, acts
         data = cohort.memo.get((layout, *how), lambda: Data(layout, cohort, *how))
-        traced = parameters.traced or is_traced(data.table, *names.values())
+        traced = parameters.traced or is_traced(data.table, *params.values())
         if traced and self.network.backend != "rust":
             parameters = self._parameters(under_jax=True)
-        return Problem(parameters, list(names), cohort, data, self.network, self._memo)
+        return Problem(parameters, list(params), cohort, data, self.network, self._memo)
 
     def __repr__(self) -> str:
         return f"Model({self.network!r}, response={self.response.name!r}, free={list(self.priors)})"
+
+    def _sweep(
+        self, params: Any, inputs: Any, *data: Any, purpose: Purpose = "score"
+    ) -> tuple[Problem, Array, tuple[int, ...]]:
+        """The bound model, a row of parameters per job, and the shape of the sweep."""
+        params = by_parameter(params)
+        problem = self.bind(params, cohort_of(inputs, *data), purpose)
+        return problem, *problem.jobs(params, isinstance(inputs, Cohort))
 
     def _parameters(self, under_jax: bool = False) -> Parameters:
         start = self.network.start()
@@ -369,39 +350,3 @@ class Model:
             self.response_parameters,
             self.derived,
         )
-
-
-def cohort_of(
-    inputs: Any, responses: Any, observed: Any, time_steps: Any, covariates: Any
-) -> Cohort:
-    """The data arguments of a `Model` method as a cohort."""
-    data = {
-        "responses": responses,
-        "observed": observed,
-        "time_steps": time_steps,
-        "covariates": covariates,
-    }
-    if not isinstance(inputs, Cohort):
-        return Cohort.of_one(inputs, **data)
-    for name, values in data.items():
-        if values is not None:
-            raise ValueError(
-                f"A Cohort holds its own {name}. Give them to Cohort(...), not beside it."
-            )
-    return inputs
-
-
-def _recorded_places(layout: Layout, record: Sequence[str]) -> dict[str, Place]:
-    places = {}
-    for name in record:
-        found = (
-            {name: layout.named[name]}
-            if name in layout.named
-            else {full: place for full, place in layout.named.items() if place.key == name}
-        )
-        if not found:
-            raise ValueError(f"Unknown field {name!r} in record. {suggestion(name, layout.named)}")
-        places.update(found)
-    if not places:
-        raise ValueError("record lists no field. Name some, as in record=['x_1_mean'].")
-    return places

@@ -3,7 +3,7 @@
 Positions here are standardised: an unconstrained value, less its prior's mean, over its prior's sd.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,6 +15,9 @@ import numpy as np
 from fasthgf import _core, backends
 from fasthgf.checks import Array, require_memory
 from fasthgf.inference import executors
+from fasthgf.inference.estimates import moments
+from fasthgf.inference.problem import Problem
+from fasthgf.priors import Prior
 from fasthgf.progress import Progress
 
 #: From problems and positions to a row each: the log-likelihood, then its gradient.
@@ -58,6 +61,12 @@ class Objective:
     sds: Array
     #: The parameters that a position lists. The others stay at `means`.
     moving: Array
+
+    @classmethod
+    def of(cls, problem: Problem, priors: Mapping[str, Prior]) -> "Objective":
+        scan = problem.differentiated(problem.unconstrained(problem.likelihood(), priors))
+        backend, (means, sds) = backends.choose(problem.backend), moments(priors)
+        return cls(backend, scan, problem.table, means, sds, np.arange(len(priors)))
 
     def part(self, share: slice) -> "Objective":
         return replace(self, table=self.table.part(share.start, share.stop))
@@ -127,14 +136,16 @@ def optimise(
 
 @lru_cache(maxsize=8)
 def _candidates(size: int, starts: int) -> list[list[float]]:
-    """The prior's centre, then points that cover the prior evenly, however many are taken.
+    """The prior's centre, a high point and a low one, then points that cover the prior evenly.
 
-    Their quantiles advance by powers of the generalised golden ratio.
+    The first three lie far apart, so that they disagree where there are several modes. The
+    quantiles of the rest advance by powers of the generalised golden ratio.
     """
     ratio = 2.0
     for _ in range(50):
         ratio = (1 + ratio) ** (1 / (size + 1))
     steps = ratio ** -np.arange(1.0, size + 1)
-    quantiles = (0.5 + np.arange((1 + _SPARES) * starts)[:, None] * steps) % 1
+    quantiles = (0.5 + np.arange(1, (1 + _SPARES) * starts)[:, None] * steps) % 1
     normal = NormalDist()
-    return [[normal.inv_cdf(0.02 + 0.96 * share) for share in row] for row in quantiles.tolist()]
+    even = [[normal.inv_cdf(0.02 + 0.96 * share) for share in row] for row in quantiles.tolist()]
+    return [[place] * size for place in (0.0, 1.3, -1.0)] + even

@@ -19,6 +19,15 @@ class _BadName(ValueError):
     """An error of ours, to tell from those of the user's functions during tracing."""
 
 
+def by_parameter(params: Any) -> dict[str, Any]:
+    """The user's `params` as a dict. The columns of a pandas table serve, or one of its rows."""
+    if not hasattr(params, "keys"):
+        raise TypeError(
+            f"params must map parameter names to values, but is a {type(params).__name__}."
+        )
+    return dict(params)
+
+
 class Parameters:
     """The network's slots, then the response model's parameters, with the values that they keep."""
 
@@ -62,6 +71,12 @@ class Parameters:
         positions = self.positions
         for name in self.derived:
             self._require_known("derived", name, positions)
+            source = self.derived[name]
+            if not isinstance(source, str) and not callable(source):
+                raise TypeError(
+                    f"derived[{name!r}] must be a parameter's name or a function of the "
+                    f"parameters, but is {source!r:.60}. To fix it, set it in the network."
+                )
             if name in names:
                 raise ValueError(f"{name!r} is derived, so it cannot also be a free parameter.")
 
@@ -69,12 +84,10 @@ class Parameters:
             values = self.values.copy()
             for at, value in zip(self.traced, inputs[len(names) :], strict=True):
                 values[at] = value
-            known = _Known(
-                {name: values[at] for name, at in positions.items() if values[at] is not None}
-            )
-            known.entries.update(zip(names, inputs, strict=False))
-            for name, source in self.derived.items():
-                known.entries[name] = known[source] if isinstance(source, str) else source(known)
+            kept = {name: values[at] for name, at in positions.items() if values[at] is not None}
+            known = _Known(kept | dict(zip(names, inputs, strict=False)), self.derived)
+            for name in self.derived:
+                known.derive(name)
             for name in names:
                 if name not in known.read:
                     self._require_known("parameter", name, positions)
@@ -108,13 +121,29 @@ class Parameters:
 
 
 class _Known(Mapping[str, Any]):
-    """The values that a derived parameter may read. It notes which are read."""
+    """The values that a derived parameter may read. It notes which are read.
 
-    def __init__(self, values: dict[str, Any]) -> None:
-        self.entries = values
+    One that is itself derived is computed first. A parameter that reads its own name gets the
+    value that it would otherwise keep.
+    """
+
+    def __init__(self, values: dict[str, Any], derived: Derived) -> None:
+        self.entries, self._waiting = values, dict(derived)
         self.read: set[str] = set()
+        self._under_way: list[str] = []
+
+    def derive(self, name: str) -> None:
+        if name in self._under_way[:-1]:
+            circle = " -> ".join([*self._under_way[self._under_way.index(name) :], name])
+            raise _BadName(f"Derived parameters read each other in a circle: {circle}.")
+        if name in self._waiting:
+            source = self._waiting.pop(name)
+            self._under_way.append(name)
+            self.entries[name] = self[source] if isinstance(source, str) else source(self)
+            self._under_way.pop()
 
     def __getitem__(self, name: str) -> Any:
+        self.derive(name)
         if name not in self.entries:
             raise _BadName(
                 f"A derived parameter reads {name!r}, which has no value. "
@@ -124,13 +153,14 @@ class _Known(Mapping[str, Any]):
         return self.entries[name]
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self.entries else default
+        return self[name] if name in self.entries or name in self._waiting else default
 
     def __contains__(self, name: object) -> bool:
-        return name in self.entries
+        return name in self.entries or name in self._waiting
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.entries)
+        unfinished = {*self._waiting, *self._under_way[:-1]}
+        return iter([name for name in self.entries if name not in unfinished])
 
     def __len__(self) -> int:
-        return len(self.entries)
+        return len(list(iter(self)))

@@ -34,13 +34,8 @@ class Problem:
         network: Network,
         memo: Memo,
     ) -> None:
-        self.layout, self.names, self.cohort, self.rows, self.backend = (
-            parameters.layout,
-            tuple(names),
-            cohort,
-            data.rows,
-            network.backend,
-        )
+        self.layout, self.names, self.cohort = parameters.layout, tuple(names), cohort
+        self.rows, self.backend = data.rows, network.backend
         self.data, self._network, self.needs_jax = data, network, network.needs_jax()
         if data.readouts_for:
             self.readouts = data.readouts_for(self.layout)
@@ -60,7 +55,7 @@ class Problem:
     @property
     def n_scored(self) -> Array:
         """For each participant, the number of trials that add to the likelihood."""
-        return self.cohort.padded(self.scored, False).sum(axis=1)
+        return self.cohort.totals(self.scored)
 
     def likelihood(self, divergence: bool = False) -> _core.Scan:
         """The scan whose first result is the log-likelihood."""
@@ -131,6 +126,14 @@ class Problem:
             if found := divergence_from(results[job]):
                 warn_of(found, self.layout.settings.volatility_updates, whose)
         return emitted
+
+    def divergences(self, jobs: Array, executor: Executor | None = None) -> tuple[Array, Array]:
+        """Each job's log-likelihood, and where its beliefs diverge or `None`."""
+        results, _ = self.run(self.likelihood(divergence=True), jobs, executor=executor)
+        found = np.full(len(jobs), None)
+        for at in np.flatnonzero(np.isfinite(jobs).all(axis=1) & (results[:, -1] != 0)):
+            found[at] = divergence_from(results[at])
+        return results[:, 0], found
 
     def regressors(self, jobs: Array) -> dict[str, Array]:
         """Each regressor for the cohort's joined rows, given a job per participant."""

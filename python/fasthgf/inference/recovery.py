@@ -11,11 +11,11 @@ import numpy as np
 
 from fasthgf.checks import Array, dictionary, numbers, one_of, require_memory, whole_number
 from fasthgf.inference import fitting
-from fasthgf.inference.cohort import Cohort
+from fasthgf.inference.cohort import Cohort, cohort_of
 from fasthgf.inference.comparison import CRITERIA, Comparison, compare
 from fasthgf.inference.fits import Fit, Fits
-from fasthgf.inference.model import Model, cohort_of
-from fasthgf.inference.simulation import generator
+from fasthgf.inference.model import Model
+from fasthgf.inference.simulation import generator, shaped
 from fasthgf.inference.summaries import Summarised, data_frame, listed
 from fasthgf.model.filtering import DivergenceWarning
 from fasthgf.priors import Prior
@@ -39,7 +39,7 @@ class ParameterRecovery(Summarised):
 
     truth: dict[str, Array]
     fits: Fits
-    #: How many draws were replaced because they made beliefs invalid.
+    #: How many draws were replaced because beliefs became invalid or ran away.
     redrawn: int
 
     @cached_property
@@ -81,7 +81,9 @@ class ParameterRecovery(Summarised):
             f"Recovery of {len(self.fits)} simulated participants: "
             f"{self.fits.converged.sum()} fits converged"
         )
-        redrawn = f"; {self.redrawn} draws with invalid beliefs were replaced" * bool(self.redrawn)
+        redrawn = f"; {self.redrawn} draws whose beliefs diverged were replaced" * bool(
+            self.redrawn
+        )
         return heading + redrawn, self.statistics().round(3)
 
 
@@ -218,24 +220,43 @@ def _simulated(
     cohort = design.select(np.arange(count) % len(design))
     cohort.participants = list(range(count))
     truth = {name: np.zeros(count) for name in population}
-    invalid, redrawn = np.ones(count, bool), -count
-    for _ in range(_MOST_DRAWS):
-        redrawn += int(invalid.sum())
+    shape = count, int(cohort.lengths.max()), problem.readouts.n_responses
+    responses, attempts, due = np.full(shape, np.nan), np.zeros(count, int), np.arange(count)
+    for attempt in range(_MOST_DRAWS):
         for name, source in population.items():
-            if isinstance(source, Prior):
-                truth[name][invalid] = source.native(
-                    random.normal(source.mean, source.sd, invalid.sum())
-                )
-            else:
-                truth[name][:] = source
-        with catch_warnings(action="ignore", category=DivergenceWarning):
-            cohort = cohort.with_responses(model.simulate(truth, cohort, seed=random))
-        invalid = ~np.isfinite(model.log_likelihood(truth, cohort))
-        if not invalid.any():
-            return truth, cohort, redrawn
-    raise ValueError(
-        f"The beliefs of simulated participants {listed(np.flatnonzero(invalid).tolist())} become "
-        "invalid. Give other params, or use volatility_updates='robust'."
+            truth[name][due] = (
+                source.native(random.normal(source.mean, source.sd, len(due)))
+                if isinstance(source, Prior)
+                else np.broadcast_to(source, count)[due]
+            )
+        own = {name: values[due] for name, values in truth.items()}
+        drawn, valid, diverged = _trial_run(model, own, cohort.select(due), random)
+        responses[due, : drawn.shape[1]] = drawn.reshape(*drawn.shape[:2], -1)
+        attempts[due[valid & ~diverged]] = attempt
+        invalid, due = due[~valid], due[diverged | ~valid]
+        if not len(due):
+            break
+    # Beliefs that run away under the values that were asked for still give responses.
+    if len(invalid):
+        raise ValueError(
+            f"The beliefs of simulated participants {listed(invalid.tolist())} become invalid. "
+            "Give other params, such as lower volatilities."
+        )
+    return truth, cohort.with_responses(shaped(responses, shape[:2])), int(attempts.sum())
+
+
+def _trial_run(
+    model: Model, truth: dict[str, Array], design: Cohort, random: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Each participant's responses, whether they are valid, and whether beliefs diverge."""
+    with catch_warnings(action="ignore", category=DivergenceWarning):
+        drawn = model.simulate(truth, design, seed=random)
+    problem = model.bind(truth, design.with_responses(drawn))
+    log_likelihood, divergences = problem.divergences(problem.jobs(truth, True)[0])
+    return (
+        drawn,
+        np.isfinite(log_likelihood),
+        np.array([found is not None for found in divergences]),
     )
 
 

@@ -10,6 +10,7 @@ from fasthgf import _core, backends
 from fasthgf.checks import Array, is_traced, namespace, numbers, require_memory, warn, whole_number
 from fasthgf.inference.data import revealed_by_choice
 from fasthgf.inference.problem import Problem
+from fasthgf.inference.summaries import listed
 from fasthgf.inference.terms import if_number
 from fasthgf.model.filtering import DivergenceWarning
 from fasthgf.model.trials import read_trials
@@ -50,13 +51,23 @@ def simulate(problem: Problem, jobs: Array, feedback: str, seed: Any) -> Array:
     for own, part in runs:
         drawn[own, : part.shape[1]], drawn[own, part.shape[1] :] = part, nan
     drawn = _without_missing_inputs(problem, drawn)
-    if len(jobs) == 1 and (lost := (np.isnan(drawn[0]).all(axis=1) & problem.scored).sum()):
+    if len(jobs) == len(problem.cohort):
+        _warn_of_lost(problem, drawn)
+    return drawn
+
+
+def _warn_of_lost(problem: Problem, drawn: Array) -> None:
+    """NaN would pass for a missed response."""
+    cohort = problem.cohort
+    lost = cohort.totals(cohort.unpadded(np.isnan(drawn).all(axis=2)) & problem.scored)
+    if lost.any():
+        labels = [cohort.participants[at] for at in np.flatnonzero(lost)]
+        whose = "" if labels == [None] else f" of participants {listed(labels)}"
         warn(
-            f"{lost} simulated responses are NaN, because a parameter or the beliefs are invalid. "
-            "Check params, or try a lower tonic_volatility or volatility_updates='robust'.",
+            f"{lost.sum()} simulated responses{whose} are NaN, because a parameter or the beliefs "
+            "are invalid. Check params, or try a lower tonic_volatility.",
             DivergenceWarning,
         )
-    return drawn
 
 
 def _blocks(
@@ -107,12 +118,8 @@ def interact(
     """Alternate between the model's response and the environment's answer to it."""
     loop, random = _Loop(problem, chosen=False, stepwise=True), generator(seed)
     loop.require_response_first()
-    scan, layout, count, n_trials = (
-        loop.one_trial(),
-        problem.layout,
-        len(jobs),
-        len(problem.table.rows),
-    )
+    scan, layout = loop.one_trial(), problem.layout
+    count, n_trials = len(jobs), len(problem.table.rows)
     width, n_inputs = loop.mask.start, len(loop.mask)
     require_memory(8 * count * n_trials * (width + loop.n_drawn), "Run fewer sets at a time.")
     inputs = np.empty((count, n_trials, width))

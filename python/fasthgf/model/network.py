@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from fasthgf import backends, storage
 from fasthgf.checks import dictionary, is_traced, one_of, whole_number
-from fasthgf.model import building, clustering, distributions, filtering, saving, table
+from fasthgf.model import building, clustering, families, filtering, saving, table
 from fasthgf.model.editing import Editor, get_input_idxs
 from fasthgf.model.kinds import SHARED_FIELDS
 from fasthgf.model.layout import Layout, Settings
@@ -245,7 +245,7 @@ class Network(Online):
 
         Given `xis`, with the statistics on the last axis, it converts those instead.
         """
-        return distributions.distribution_parameters(self, node_idx, xis)
+        return families.distribution_parameters(self, node_idx, xis)
 
     def regressors(self, table: Any = None) -> Any:
         """The last run's predictions, errors, precision weights, learning rates and surprise.

@@ -11,7 +11,7 @@ import numpy as np
 from fasthgf import _core, backends
 from fasthgf.caching import Memo
 from fasthgf.checks import Array, is_traced, namespace, one_of, whole_number
-from fasthgf.fields import FINITE, Domain, Field
+from fasthgf.fields import FINITE, UNIT, Domain, Field
 from fasthgf.model.layout import Layout, lower
 from fasthgf.model.network import Network
 from fasthgf.model.online import TIME_STEP
@@ -22,15 +22,14 @@ from fasthgf.progress import Progress
 
 Select = Callable[[Array, "np.random.Generator"], Any]
 
-_FRACTION = Domain(0.0, 1.0, False, "between 0 and 1")
 _UP_TO_INFINITY = Domain(0.0, math.inf, False, "at least 0")
 #: In the order in which the core takes them, before the rewards.
 PREFERENCES = (
     Field("choice_precision", [math.inf], False, _UP_TO_INFINITY),
     Field("information_weight", [0.0], False, FINITE),
-    Field("discount", [1.0], False, _FRACTION),
+    Field("discount", [1.0], False, UNIT),
 )
-_PRUNE = Field("prune", [0.0], False, _FRACTION)
+_PRUNE = Field("prune", [0.0], False, UNIT)
 _MARGIN = Field("prune_margin", [math.inf], False, _UP_TO_INFINITY)
 #: The points with which a trajectory values its next step.
 _ROLLOUT_POINTS = 5
@@ -39,6 +38,7 @@ FORMULA_POINTS = 15
 #: Values that differ by less than this fraction differ by rounding, and are tied.
 _TIE = 1e-12
 _LARGEST = 2**62
+_STREAM = 0xA6E47
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -102,7 +102,7 @@ class Planner:
         rollouts: int | None = None,
         score: Score | None = None,
         select: Select | None = None,
-        seed: Any = 0,
+        seed: Any = None,
     ) -> None:
         self.actions = tuple(actions) if hasattr(actions, "__iter__") else ()
         if not self.actions or not all(isinstance(action, Action) for action in self.actions):
@@ -112,7 +112,7 @@ class Planner:
             require_function(name, function)
         self.utility, self.score, self.select = utility, score, select
         self.rollouts = None if rollouts is None else whole_number("rollouts", rollouts, 1)
-        self.seed = seed_of("seed", seed)
+        self.reseed(seed)
 
         fields = (*PREFERENCES, TIME_STEP, _PRUNE, _MARGIN)
         given = choice_precision, information_weight, discount, time_step, prune, prune_margin
@@ -143,11 +143,17 @@ class Planner:
     @cached_property
     def generator(self) -> "np.random.Generator":
         """Apart from the stream of an environment that has the same seed."""
-        return np.random.default_rng([self.seed, 0xA6E47])
+        return np.random.default_rng(None if self.seed is None else [self.seed, _STREAM])
+
+    @cached_property
+    def _luck(self) -> "np.random.Generator":
+        """For rollouts, whose values repeat even without a seed."""
+        return np.random.default_rng([0, _STREAM]) if self.seed is None else self.generator
 
     def reseed(self, seed: Any) -> None:
-        self.seed = seed_of("seed", seed)
-        self.__dict__.pop("generator", None)
+        self.seed = None if seed is None else seed_of("seed", seed)
+        for stream in "generator", "_luck":
+            self.__dict__.pop(stream, None)
 
     def core(self, layout: Layout) -> _core.Planner:
         return self._memo.get(layout, lambda: lowered(self.actions, self.utility, layout))
@@ -163,15 +169,16 @@ class Planner:
             values, utility, gain = self._traced(start.under_jax().layout, numbers)
             errors = np.zeros(len(names))
             return Plan(values, self._probabilities(values), utility, gain, errors, None, names)
+        _require_numbers(layout, start.values)
         if layout.dtype != "float64":
             layout = lower(layout.edges, layout.settings._replace(dtype="float64"))
         appraise = self._sampled if self.rollouts else self._searched
         values, utility, gain, errors = appraise(layout, numbers, backends.choose(network.backend))
         if not (finite := np.isfinite(values)).all():
             raise ValueError(
-                f"The value of action {finite.argmin()} is {values[finite.argmin()]}: the beliefs "
-                "or a utility are invalid now, or become so on the way. Check network.divergence "
-                "and the utility; try volatility_updates='robust', or a lower tonic_volatility."
+                f"The value of action {finite.argmin()} is {values[finite.argmin()]}: a utility "
+                "is not finite, or the beliefs become invalid on the way. Check the utility, or "
+                "try a lower tonic_volatility."
             )
         probabilities = self._probabilities(values)
         action = self._selected(values, probabilities)
@@ -191,14 +198,11 @@ class Planner:
         return np.array([*zip(*found, strict=True), [0.0] * len(found)])
 
     def _sampled(self, layout: Layout, numbers: list[float], backend: str) -> Array:
-        core, record, step = (
-            self.core(layout),
-            self.score is not None,
-            self.tree._replace(horizon=1),
-        )
+        core, record = self.core(layout), self.score is not None
+        step = self.tree._replace(horizon=1)
         scan = layout.memo.get((core, step, record), lambda: core.rollouts(step, record))
         rollouts = Rollouts(scan, len(self.actions), self.tree.horizon, self.rollouts or 1)
-        return rollouts.appraise(numbers, int(self.generator.integers(2**63)), backend, self.score)
+        return rollouts.appraise(numbers, int(self._luck.integers(2**63)), backend, self.score)
 
     def _traced(self, layout: Layout, numbers: list[Any]) -> Array:
         from fasthgf.backends.jax.blocks import evaluate_once
@@ -232,6 +236,17 @@ class Planner:
         return action
 
 
+def _require_numbers(layout: Layout, values: list[float]) -> None:
+    if not math.isnan(sum(values)):
+        return
+    for node, _, key, _, slots in layout.places:
+        if any(layout.matters[slot] and math.isnan(values[slot]) for slot in slots):
+            raise ValueError(
+                f"The beliefs are invalid: {key} of node {node} is NaN. See network.divergence, "
+                "and run the network again, such as with a lower tonic_volatility."
+            )
+
+
 def _is_infinite(precision: Any) -> bool:
     return type(precision) is float and precision == math.inf
 
@@ -262,6 +277,6 @@ def plan(network: Network, actions: Sequence[Action], horizon: int = 1, **option
         rollouts: Sample so many trajectories per action, and do not search.
         score: With rollouts, a function from a `Trajectory` to its value.
         select: A function from the values and a NumPy generator to the index of an action.
-        seed: For rollouts and the selection; by default 0.
+        seed: Fixes the rollouts and the selection. Without one, only the selection varies.
     """
     return Planner(actions, horizon, **options)(network)

@@ -44,7 +44,7 @@ def plot_samples(
     samples = network.samples
     if samples is None or len(samples) != len(network.edges) + 1:
         raise ValueError("The network has no samples of its nodes yet. Call sample(...) first.")
-    nodes, n_paths = _nodes(network, node_idxs), whole_number("n_paths", n_paths)
+    nodes, n_paths = style.chosen_nodes(network, node_idxs), whole_number("n_paths", n_paths)
     past = network.node_trajectories if show_history else None
     before = np.zeros(0) if past is None else np.asarray(past[-1]["time_step"])
     whole = Timeline(np.concatenate([before, np.asarray(samples[-1]["time_step"])[0]]))
@@ -59,11 +59,7 @@ def plot_samples(
             draw_node(ax, history, network, node, False, False, style.BLUE)
             ax.axvline(history.times[-1], color=style.INK, linestyle=":", label="Present")
         else:
-            title = f"{style.node_label(network, node)}: {kind}"
-            ax.set_title(
-                title + " input" * (node in network.input_idxs), loc="left", fontsize="medium"
-            )
-            ax.set_ylabel("Probability" if kind == "binary" else "Value")
+            style.title(ax, network, node)
         paths = np.asarray(samples[node]["expected_mean" if kind == "binary" else "mean"])
         columns = paths[..., None] if paths.ndim == 2 else paths
         for at in range(columns.shape[-1] if len(future) else 0):
@@ -73,20 +69,6 @@ def plot_samples(
         style.finish(ax)
     axs[-1].set_xlabel(whole.label.partition(" ")[0])
     return axs
-
-
-def _nodes(network: Filtered, chosen: Any) -> list[int]:
-    if chosen is None:
-        nodes = [
-            at for at in range(len(network.edges)) if style.kind_name(network, at) != "constant"
-        ]
-        return sorted(nodes, key=lambda node: (node in network.input_idxs, -node))
-    nodes = [whole_number("node_idxs", node) for node in np.ravel(chosen)]
-    if not nodes or max(nodes) >= len(network.edges):
-        raise ValueError(
-            f"node_idxs must name some of the {len(network.edges)} nodes, but is {chosen!r}."
-        )
-    return nodes
 
 
 def _fan(

@@ -5,19 +5,22 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from scipy.ndimage import uniform_filter1d
 
-from fasthgf.checks import Array, one_of
+from fasthgf.checks import Array
+from fasthgf.plots.correlations import plot_correlations as plot_columns
+from fasthgf.plots.correlations import plot_matrix
 from fasthgf.plots.style import BLUE, GREY, INK, MAX_PANELS, RED, SKY, finish, literal, panels
 from fasthgf.priors import LogNormal, Prior
 
 Size = tuple[float, float] | None
 
 _PANELS_A_ROW = 4
-#: Beyond these numbers, participants go unnamed and cells unwritten.
-_MOST_NAMES, _MOST_WRITTEN = 60, 12
+#: More participants than this go unnamed.
+_MOST_NAMES = 60
 _MOST_OPTIONS = 8
 
 
@@ -88,7 +91,7 @@ def plot_confusion(
     shares: Array, models: Sequence[Any], figsize: Size = None, ax: Axes | None = None
 ) -> Axes:
     """How often each model wins on the data that each model simulated."""
-    ax = _matrix(shares, models, "Share of participants", "Blues", 0, figsize, ax)
+    ax = plot_matrix(shares, models, "Share of participants", False, figsize, ax)
     ax.set(xlabel="Best model", ylabel="Simulating model")
     return ax
 
@@ -101,7 +104,7 @@ def plot_correlations(
     ax: Axes | None = None,
 ) -> Axes:
     """A matrix of correlations."""
-    return _matrix(correlations, names, label, "RdBu_r", -1, figsize, ax)
+    return plot_matrix(correlations, names, label, True, figsize, ax)
 
 
 def plot_regressors(
@@ -110,11 +113,9 @@ def plot_regressors(
     """The correlations among those `columns` of a table that vary, by default the nodes' own."""
     if columns is None:
         columns = [name for name in table.columns if str(name).startswith("x_")]
-    chosen = table[[one_of("column", name, list(table.columns)) for name in columns]].astype(float)
-    varying = chosen.loc[:, chosen.max() - chosen.min() > 1e-12 * chosen.abs().max()]
-    if varying.shape[1] < 2:
-        raise ValueError("Fewer than two of the regressors vary, so there is nothing to correlate.")
-    return plot_correlations(varying.corr().to_numpy(), varying.columns, figsize=figsize, ax=ax)
+    if not hasattr(table, "iloc"):
+        table = pd.DataFrame({name: table[name].to_numpy() for name in table.columns})
+    return plot_columns(table, columns, figsize, ax)
 
 
 def plot_responses(
@@ -200,28 +201,3 @@ def _scale(ax: Axes, axes: str, prior: Prior) -> None:
         axis.set_major_locator(LogLocator(subs=subs) if decades > 1 else MaxNLocator(4))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_locator(NullLocator())
-
-
-def _matrix(
-    values: Array,
-    names: Sequence[Any],
-    label: str,
-    colours: str,
-    lowest: float,
-    figsize: Size,
-    ax: Axes | None,
-) -> Axes:
-    labels, written = [literal(name) for name in names], len(names) <= _MOST_WRITTEN
-    if ax is None:
-        cells = max(2.5, min(len(names) * (0.55 if written else 0.25), 14))
-        side = cells + 0.6 + 0.06 * min(max(map(len, labels)), 40)
-        _, ax = plt.subplots(figsize=figsize or (side + 1.6, side), layout="compressed")
-    image = ax.imshow(values, cmap=colours, vmin=lowest, vmax=1)
-    ax.figure.colorbar(image, ax=ax, label=label, shrink=0.8)
-    ax.set_xticks(range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor")
-    ax.set_yticks(range(len(names)), labels)
-    ax.tick_params(labelsize="medium" if written else "small")
-    for (row, column), value in np.ndenumerate(values if written else []):
-        colour = "white" if abs(value) > 0.6 else INK
-        ax.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour, size="small")
-    return ax

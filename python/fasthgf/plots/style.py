@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fasthgf import _core
+from fasthgf.checks import whole_number
 from fasthgf.typing import Filtered
 
 #: Okabe and Ito's colours, dark ones first.
@@ -75,3 +76,32 @@ def finish(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(loc="upper left", bbox_to_anchor=(1.0, 1.0), frameon=False, fontsize="small")
+
+
+def chosen_nodes(network: Filtered, node_idxs: Any = None) -> list[int]:
+    """Those that the user names, or else all but the constants, with the inputs last."""
+    count = len(network.edges)
+    if node_idxs is None:
+        nodes = [node for node in range(count) if kind_name(network, node) != "constant"]
+        return sorted(nodes, key=lambda node: (node in network.input_idxs, -node))
+    nodes = [whole_number("node_idxs", node) for node in np.ravel(node_idxs)]
+    if not nodes or max(nodes) >= count:
+        raise ValueError(f"node_idxs must name some of the {count} nodes, but is {node_idxs!r}.")
+    return nodes
+
+
+def takes_data(network: Filtered, node: int) -> bool:
+    return node in network.input_idxs or kind_name(network, node) == "binary"
+
+
+def title(ax: Axes, network: Filtered, node: int) -> None:
+    """Label a node's panel."""
+    kind = kind_name(network, node)
+    text = f"{node_label(network, node)}: {kind}" + " input" * takes_data(network, node)
+    ax.set_title(text, loc="left", fontsize="medium")
+    ax.set_ylabel("Probability" if kind == "binary" else "Value")
+
+
+def line_look(at: int) -> dict[str, Any]:
+    """A colour and a dash for each of several lines."""
+    return {"color": COLOURS[at % len(COLOURS)], "linestyle": LINE_STYLES[at % len(LINE_STYLES)]}

@@ -9,7 +9,7 @@ from mpl_toolkits.axes_grid1 import make_axes_locatable
 
 from fasthgf.checks import Array, whole_number
 from fasthgf.plots import style
-from fasthgf.plots.distributions import PANELS, Believing
+from fasthgf.plots.families import PANELS, Believing
 from fasthgf.plots.timeline import Timeline
 from fasthgf.typing import Filtered, recorded
 
@@ -51,11 +51,8 @@ def plot_trajectories(
         show_learning_rate: Add a strip with each hidden node's learning rate.
     """
     paths, inputs = recorded(network), network.input_idxs
-    hidden = [
-        node
-        for node in range(len(network.edges))
-        if node not in inputs and style.kind_name(network, node) != "constant"
-    ]
+    nodes = style.chosen_nodes(network)
+    hidden = sorted(set(nodes) - set(inputs))
     time = Timeline(np.asarray(paths[-1]["time_step"]))
     responses = None if responses is None else time.series("responses", responses)
     truth = None if true_probability is None else time.series("true_probability", true_probability)
@@ -72,7 +69,6 @@ def plot_trajectories(
     if show_total_surprise:
         strips["Total\nsurprise"] = {"All nodes": table["total_surprise"]}
 
-    nodes = [*reversed(hidden), *reversed(inputs)]
     axs = _draw(network, time, nodes, strips, ci, show_posterior, style.BLUE, figsize, axs)
     first_input = axs[len(nodes) - 1]
     if truth is not None:
@@ -103,28 +99,14 @@ def plot_nodes(
     The other arguments are those of `plot_trajectories`.
     """
     paths = recorded(network)
-    nodes = [whole_number("node_idxs", node) for node in np.ravel(node_idxs)]
-    if not nodes or max(nodes) >= len(network.edges):
-        raise ValueError(
-            f"node_idxs must name some of the {len(network.edges)} nodes, but is {node_idxs!r}."
-        )
-    strips = (
-        {"Surprise\n(nats)": _columns(network, network.to_pandas(), nodes, "surprise")}
-        if show_surprise
-        else {}
-    )
-    time = Timeline(np.asarray(paths[-1]["time_step"]))
-    axs = _draw(
-        network,
-        time,
-        nodes,
-        strips,
-        ci,
-        show_posterior,
+    nodes, strips = style.chosen_nodes(network, node_idxs), {}
+    if show_surprise:
+        strips["Surprise\n(nats)"] = _columns(network, network.to_pandas(), nodes, "surprise")
+    time, colour = (
+        Timeline(np.asarray(paths[-1]["time_step"])),
         style.BLUE if color is None else color,
-        figsize,
-        axs,
     )
+    axs = _draw(network, time, nodes, strips, ci, show_posterior, colour, figsize, axs)
     for ax in axs:
         style.finish(ax)
     return axs
@@ -164,11 +146,7 @@ def _draw(
         draw_node(ax, time, network, node, ci, show_posterior, colour)
     for ax, (label, lines) in zip(axs[len(nodes) :], strips.items(), strict=True):
         for at, (name, values) in enumerate(lines.items()):
-            look = (
-                {"color": style.COLOURS[at % 6], "linestyle": style.LINE_STYLES[at % 4]}
-                if len(lines) > 1
-                else {"color": style.INK}
-            )
+            look = style.line_look(at) if len(lines) > 1 else {"color": style.INK}
             time.line(ax, values, linewidth=0.8, label=name if len(lines) <= 4 else None, **look)
         ax.set_ylabel(label)
     if network.divergence:
@@ -192,13 +170,8 @@ def draw_node(
 ) -> None:
     """One node's panel."""
     beliefs, kind = recorded(network)[node], style.kind_name(network, node)
-    is_data = node in network.input_idxs or kind == "binary"
-    ax.set_title(
-        f"{style.node_label(network, node)}: {kind}{' input' * is_data}",
-        loc="left",
-        fontsize="medium",
-    )
-    ax.set_ylabel("Probability" if kind == "binary" else "Value")
+    is_data = style.takes_data(network, node)
+    style.title(ax, network, node)
     if kind in PANELS:
         PANELS[kind](ax, time, cast(Believing, network), node, ci, colour)
         if is_data:

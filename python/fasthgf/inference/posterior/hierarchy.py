@@ -7,6 +7,7 @@ import numpy as np
 
 from fasthgf import _core
 from fasthgf.checks import Array, name_list, numbers, one_of
+from fasthgf.inference.estimates import moments
 from fasthgf.priors import Prior
 
 
@@ -31,8 +32,7 @@ class Hierarchy:
         spreads: Mapping[str, float],
     ) -> None:
         self.priors, self.count = priors, count
-        self.means = np.array([prior.mean for prior in priors.values()])
-        self.sds = np.array([prior.sd for prior in priors.values()])
+        self.means, self.sds = moments(priors)
         scales = np.array([spreads[name] for name in priors])
         self.varying, self.scales = np.flatnonzero(scales), scales[scales > 0]
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fasthgf.checks import Array, suggestion
 from fasthgf.inference.cohort import Cohort
+from fasthgf.inference.table_columns import MISSING, plain, require_one_spelling
 
 
 def read_predictors(
@@ -47,9 +48,7 @@ def _by_name(given: Any, cohort: Cohort) -> Mapping[Any, Any]:
 
 
 def _table_column(label: str, cohort: Cohort) -> pd.Series:
-    cells = pd.Series(cohort.column(label))
-    if cells.dtype.kind not in "fiub":
-        cells = cells.map(lambda cell: cell.strip() if isinstance(cell, str) else cell)
+    cells = cohort.column(label)
     return cells.set_axis(pd.Index(cohort.participants, tupleize_cols=False).repeat(cohort.lengths))
 
 
@@ -62,8 +61,10 @@ def _aligned(label: Any, values: Any, cohort: Cohort) -> pd.Series:
                 f"The predictor {label!r} needs a value for each of {len(cohort)} participants, "
                 f"but has shape {np.shape(values)}."
             )
-        return pd.Series(np.ravel(values) if np.ndim(values) == 2 else values, participants)
-    series = pd.Series(values)
+        return _tidied(
+            pd.Series(np.ravel(values) if np.ndim(values) == 2 else values, participants)
+        )
+    series = _tidied(pd.Series(values))
     absent = participants[~participants.isin(series.index)]
     # Row numbers that happen to include the labels would pair people with others' values.
     numbered = isinstance(series.index, pd.RangeIndex) and series.index.name is None
@@ -83,10 +84,21 @@ def _aligned(label: Any, values: Any, cohort: Cohort) -> pd.Series:
     return by_participant.first().reindex(participants)
 
 
+def _tidied(values: pd.Series) -> pd.Series:
+    """With plain labels, and NaN for those that spell a missing value. "none" may be a level."""
+
+    def tidy(cell: Any) -> Any:
+        cell = plain(cell)
+        return np.nan if isinstance(cell, str) and cell.lower() in MISSING - {"none"} else cell
+
+    changes = {} if values.dtype.kind in "fiub" else {c: tidy(c) for c in values.dropna().unique()}
+    return values if all(old == new for old, new in changes.items()) else values.map(changes)
+
+
 def _columns(label: str, values: pd.Series) -> dict[str, Array]:
     """Numbers as they are; labels as an indicator for each but the first."""
     values = values.infer_objects()
-    missing = values.isna() | values.isin([np.inf, -np.inf, ""])
+    missing = values.isna() | values.isin([np.inf, -np.inf])
     if missing.any():
         raise ValueError(
             f"The predictor {label!r} has no value for participant "
@@ -97,10 +109,7 @@ def _columns(label: str, values: pd.Series) -> dict[str, Array]:
     if pd.api.types.is_numeric_dtype(values):
         return {label: values.to_numpy(float)}
     levels = list(values.astype("category").cat.remove_unused_categories().cat.categories)
-    if len({str(level).strip().casefold() for level in levels}) < len(levels):
-        raise ValueError(
-            f"The predictor {label!r} spells one label in several ways: {levels[:10]}. Tidy them."
-        )
+    require_one_spelling(f"The predictor {label!r}", levels)
     if len(levels) > max(2, len(values) / 2):
         raise ValueError(
             f"The predictor {label!r} holds {len(levels)} different labels, such as {levels[0]!r}, "

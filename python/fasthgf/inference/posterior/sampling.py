@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from fasthgf import _core, backends
+from fasthgf import _core
 from fasthgf.checks import Array, require_memory, warn
 from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.fitting import require_priors
@@ -44,7 +44,7 @@ def sample(
     require_priors(model)
     settings, rng = settings.checked(), generator(seed)
     problem = model.bind(model.priors, cohort)
-    scan = problem.differentiated(problem.unconstrained(problem.likelihood(), model.priors))
+    objective = Objective.of(problem, model.priors)
     if not problem.scored.any():
         raise ValueError("There is nothing to sample: no trial has a response that can be scored.")
     hierarchy = _hierarchy(dict(model.priors), cohort, request)
@@ -58,9 +58,7 @@ def sample(
         model.bind(model.priors, cohort, "simulate")
         extras["posterior_predictive"] = lambda params: model.simulate(params, cohort, seed=rng)
 
-    backend, everything = backends.choose(problem.backend), np.arange(len(model.priors))
-    objective = Objective(backend, scan, problem.table, hierarchy.means, hierarchy.sds, everything)
-    likelihood = Likelihood(problem, scan)
+    likelihood = Likelihood(problem, objective.scan)
     starts, shapes = starting_points(hierarchy, objective, likelihood, cohort, settings.chains, rng)
     draws, statistics = run_chains(hierarchy, likelihood, starts, shapes, settings, rng)
 

@@ -21,12 +21,8 @@ class Believing(Filtered, Protocol):
 
 def _look(at: int, count: int, colour: Any, label: str) -> dict[str, Any]:
     """How to draw one of `count` lines."""
-    return {
-        "color": style.COLOURS[at % len(style.COLOURS)] if count > 1 else colour,
-        "linestyle": style.LINE_STYLES[at % len(style.LINE_STYLES)],
-        "label": label if count <= _MAX_LABELS else None,
-        "zorder": 3,
-    }
+    look = style.line_look(at) if count > 1 else {"color": colour}
+    return look | {"label": label if count <= _MAX_LABELS else None, "zorder": 3}
 
 
 def _columns(values: Array) -> Array:
