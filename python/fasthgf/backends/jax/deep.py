@@ -11,7 +11,8 @@ from jax import lax
 
 from fasthgf.backends.deep.interface import COUNT, Job, Matrices, Moments, Result, Rule, Weights
 from fasthgf.backends.deep.structure import FIELD_ROWS, Request, Structure
-from fasthgf.backends.jax.deep_sweep import Fields, Sinks, dot, sweep
+from fasthgf.backends.jax.deep_sweep import Fields, Sinks, sweep
+from fasthgf.backends.jax.products import dot
 from fasthgf.backends.jax.replay import evaluate, precision
 from fasthgf.checks import Array, is_traced
 from fasthgf.jax_scopes import concretely

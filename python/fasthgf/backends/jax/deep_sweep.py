@@ -7,23 +7,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from fasthgf._core import Program
 from fasthgf.backends.deep.interface import Weights
 from fasthgf.backends.deep.structure import Request, Structure
+from fasthgf.backends.jax.products import dot
 from fasthgf.backends.jax.replay import evaluate
 from fasthgf.checks import Array
 
 #: The stored fields that a plan touches, by their row in the units' table and their layer.
 Fields = dict[tuple[int, int], Array]
 Sinks = dict[str, list[Array]]
-
-
-def dot(left: Array, right: Array, left_axis: int, right_axis: int) -> Array:
-    # Accelerators would otherwise round float32 products to half as many digits.
-    axes = (((left_axis % left.ndim,), (right_axis,)), ((), ()))
-    return lax.dot_general(left, right, axes, precision=lax.Precision.HIGHEST)
 
 
 def _product(parts: tuple[Array, ...], value: Array, squared: bool, downward: bool) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import jax
@@ -12,11 +12,9 @@ from jax import lax
 
 from fasthgf._core import Program
 from fasthgf.backends.frozen.interface import Affine, Pulled, Windows
+from fasthgf.backends.jax.products import einsum
 from fasthgf.backends.jax.replay import evaluate
 from fasthgf.checks import Array
-
-# Accelerators would otherwise round float32 products to half as many digits.
-_einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 
 
 def _pull(vjp: Callable[[Array], tuple[Array]], error: Array) -> Array:
@@ -38,7 +36,7 @@ def gelu(x: Array) -> Array:
 
 @_pulled
 def linear(x: Array, affine: Affine) -> Array:
-    return _einsum("...i,oi->...o", x, affine.weight.astype(x.dtype)) + affine.bias.astype(x.dtype)
+    return einsum("...i,oi->...o", x, affine.weight.astype(x.dtype)) + affine.bias.astype(x.dtype)
 
 
 @_pulled
@@ -54,9 +52,9 @@ def attention(x: Array, heads: int) -> Array:
     q, k, v = jnp.unstack(
         x.reshape(batch, length, 3, heads, width // heads).transpose(2, 0, 3, 1, 4)
     )
-    scores = _einsum("bhid,bhjd->bhij", q / math.sqrt(width // heads), k)
+    scores = einsum("bhid,bhjd->bhij", q / math.sqrt(width // heads), k)
     weights = jax.nn.softmax(jnp.where(jnp.tri(length, dtype=bool), scores, -np.inf))
-    return _einsum("bhij,bhjd->bhid", weights, v).swapaxes(1, 2).reshape(batch, length, width)
+    return einsum("bhij,bhjd->bhid", weights, v).swapaxes(1, 2).reshape(batch, length, width)
 
 
 def _taps(x: Array, windows: Windows, axis: int) -> list[Array]:
