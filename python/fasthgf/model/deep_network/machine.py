@@ -16,7 +16,12 @@ from fasthgf.checks import Array
 from fasthgf.model.deep_network.layers import flag, scalar
 from fasthgf.model.deep_network.rules import BELIEF, SYNAPTIC, rule_for
 
-PREDICT, FORWARD = Request("predict"), Request("forward")
+#: The forward passes: alone, for an update on targets, and for `Machine.backward`.
+PREDICT, FORWARD, BEFORE_BACKWARD = (
+    Request("predict"),
+    Request("forward"),
+    Request("forward", descent=True),
+)
 
 
 class State(NamedTuple):
@@ -138,10 +143,10 @@ class Machine:
         return State(result.weights, result.units, beliefs, result.moments), result
 
     def forward(
-        self, state: State, x: Array, drives: bool = True
+        self, state: State, x: Array, request: Request
     ) -> tuple[Array, Sequence[Array], Array]:
-        """The predictions; if asked, the drives that `backward` takes; and the failure."""
-        job = Job(FORWARD if drives else PREDICT, [x], len(x))
+        """The predictions; the drives, if `request` asks for them; and the failure."""
+        job = Job(request, [x], len(x))
         result = self.backend.run(self.structure, job, state.weights, state.units, {})
         return result.outputs[0], result.outputs[1:], result.failure
 

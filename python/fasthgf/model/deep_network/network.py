@@ -15,7 +15,7 @@ from fasthgf.checks import Array, is_traced, one_of, require_memory, whole_numbe
 from fasthgf.model.deep_network import data
 from fasthgf.model.deep_network import record as recording
 from fasthgf.model.deep_network.layers import flag, scalar
-from fasthgf.model.deep_network.machine import Machine, State, Training
+from fasthgf.model.deep_network.machine import FORWARD, PREDICT, Machine, State, Training
 from fasthgf.model.deep_network.rules import LEARNING_KINDS
 from fasthgf.model.deep_network.stepping import Stepper
 
@@ -200,17 +200,18 @@ class DeepNetwork(Stepper):
         machine, state = self._running()
         if matrices is not None:
             state = state._replace(weights=machine.backend.pack(machine.structure, matrices))
-        predictions = self._forward(state, data.predictors(rows, self.dtype), drives=False)[0]
+        predictions = self._forward(state, data.predictors(rows, self.dtype), PREDICT)[0]
         return predictions[0] if x.ndim < 2 else predictions
 
-    def _forward(self, state: State, x: Array, drives: bool) -> tuple[Array, Sequence[Array]]:
+    def _forward(self, state: State, x: Array, request: Request) -> tuple[Array, Sequence[Array]]:
         width = self._design.layers[0].size
         if not len(x):
             return np.empty((0, width), self.dtype), ()
         require_memory(
-            8 * len(x) * (self.n_nodes if drives else width), "Predict the rows in parts."
+            8 * len(x) * (self.n_nodes if request == FORWARD else width),
+            "Predict the rows in parts.",
         )
-        predictions, found, failure = self._running()[0].forward(state, x, drives)
+        predictions, found, failure = self._running()[0].forward(state, x, request)
         if failure is not None:
             data.check_predictors(x, self.dtype)
         predictions = predictions if type(predictions) is np.ndarray else np.array(predictions)
@@ -242,14 +243,14 @@ class DeepNetwork(Stepper):
         )
         if not x.size:
             return jnp.empty((0, layers[0].size), machine.structure.dtype)
-        predictions = machine.forward(state, jnp.atleast_2d(x), drives=False)[0]
+        predictions = machine.forward(state, jnp.atleast_2d(x), PREDICT)[0]
         return predictions[0] if x.ndim < 2 else predictions
 
     def predict_states(self, x: Any) -> tuple[Array, PredictedStates]:
         """The outputs for many rows, and states to pass to `batch_update` as `predicted`."""
         self._require_layers("predict_states")
         x = data.predictors(data.table("x", x, self._design.layers[-1]), self.dtype).copy()
-        predictions, drives = self._forward(self._running()[1], x, drives=True)
+        predictions, drives = self._forward(self._running()[1], x, FORWARD)
         return predictions, PredictedStates(self._weights_token, x, drives)
 
     def prediction(self, x: Any, time_step: float = 1.0) -> Self:

@@ -11,7 +11,7 @@ from fasthgf.backends.deep.interface import Moments, Rule
 from fasthgf.checks import Array, require_memory
 from fasthgf.model.deep_network import DeepNetwork, data
 from fasthgf.model.deep_network.layers import scalar
-from fasthgf.model.deep_network.machine import Machine, Snapshot, State, Training
+from fasthgf.model.deep_network.machine import BEFORE_BACKWARD, Machine, Snapshot, State, Training
 from fasthgf.model.deep_network.rules import SYNAPTIC
 from fasthgf.model.pipeline import setting
 from fasthgf.model.pipeline.part import Backward, DescentError, PCModule
@@ -151,7 +151,7 @@ class DeepNetworkAdapter(PCModule):
             return setting.floats(np.zeros(shape)), _Sweep(x.shape, rows, ())
         units = structure.unit_starts[-1]
         require_memory(3 * rows.dtype.itemsize * len(rows) * units, "Use smaller batches.")
-        y, drives, failure = machine.forward(state.network, rows)
+        y, drives, failure = machine.forward(state.network, rows, BEFORE_BACKWARD)
         self._verify(failure)
         return setting.floats(y.reshape(shape)), _Sweep(x.shape, rows, drives)
 

@@ -14,6 +14,7 @@ mod sweeps;
 mod unit;
 
 pub use architecture::{Architecture, Field, Kind, Layer, Link, Options, VolatilityLink, padded};
+pub(crate) use engine::Base;
 pub use engine::{Buffer, Call, Engine, Failure, Learner, Learning, Outcome, product};
 pub use optimiser::Optimiser;
 pub use plan::{Cross, Plan, Scalar, Sink, Slot, Source, Step};

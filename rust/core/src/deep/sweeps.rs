@@ -24,7 +24,7 @@ const DRIVES: usize = 2;
 pub enum Pass {
     /// Gives the prediction.
     Predict,
-    /// Gives the prediction, then every layer's drive. A single row's sweep is stored.
+    /// Gives the prediction, then the drives that an update needs, from the top down. A single row's sweep is stored.
     Forward,
     /// Both sweeps, stored. A single row gives the prediction; a batch gives the prediction, then
     /// the error that the top receives.
@@ -53,8 +53,8 @@ pub struct Request {
     pub masked: bool,
     /// The drives of an earlier forward pass follow the targets among the inputs.
     pub drives_given: bool,
-    /// In place of targets comes the prediction's excess over them. The prediction is not given
-    /// back, and the input error has that same sign.
+    /// In place of targets comes the prediction's excess over them. An update does not give the
+    /// prediction back, and the input error has that same sign.
     pub descent: bool,
     /// A batch gives the input error, not the error that the top receives.
     pub input_error: bool,
@@ -113,13 +113,15 @@ impl Sweep<'_, '_> {
             layers.push(self.predict(layer, layers[layers.len() - 1]));
         }
         layers.reverse();
-        if !matches!(pass, Pass::Probe | Pass::InputError) && !descent {
+        if matches!(pass, Pass::Predict | Pass::Forward) || pass == Pass::Update && !descent {
             self.tape.sink(Sink::Output, 0, layers[0].mean);
         }
         let received = match pass {
             Pass::Predict => return,
             Pass::Forward => {
-                return (0..top).for_each(|at| self.tape.sink(Sink::Output, at, layers[at].drive));
+                let linear = self.architecture.layers[0].kind == Kind::Volatile;
+                let needed = (usize::from(descent && linear)..top).rev();
+                return needed.for_each(|at| self.tape.sink(Sink::Output, at, layers[at].drive));
             }
             Pass::InputError => self.tape.given(top - 1, TARGETS),
             Pass::Update | Pass::Probe => self.update(&layers),
@@ -177,7 +179,7 @@ impl Sweep<'_, '_> {
 
     fn predict(&mut self, layer: usize, above: Predicted) -> Predicted {
         let drive = match self.request.drives_given {
-            true => self.tape.given(layer, DRIVES + layer),
+            true => self.tape.given(layer, DRIVES + self.top() - 1 - layer),
             false => self.tape.down(layer + 1, above.coupling.value),
         };
         let (mean, (spread, volatility)) = if layer == 0 {

@@ -7,18 +7,20 @@ mod attention;
 mod rows;
 mod windows;
 
+use std::slice::from_raw_parts_mut;
+
 pub use self::attention::Attention;
 pub use self::rows::{LayerNorm, Linear, Pointwise};
 pub use self::windows::{Patches, Pool, Windows};
-use crate::deep::Buffer;
 use crate::deep::product::Number;
-use crate::exec::{self, Watch};
+use crate::deep::{Base, Buffer};
+use crate::exec::{Crew, Watch};
 use crate::{Result, ensure};
 
 /// Work, in multiplications of a matrix product: what a thread takes at a time, and what repays
-/// waking a second one.
+/// calling one more.
 const TASK_COST: usize = 1 << 18;
-const WORTH_SHARING: usize = 1 << 20;
+const COST_PER_THREAD: usize = 1 << 18;
 /// A task's items come in multiples of this if they are that cheap, to fill whole vectors and tiles.
 const ROUND_ITEMS: usize = 192;
 
@@ -51,20 +53,21 @@ pub fn apply<F: Number>(
         "the arrays do not hold whole items of this function"
     );
     let together = match (TASK_COST / function.cost()).max(function.fewest()) {
-        _ if items * function.cost() < WORTH_SHARING => items.max(1),
         few @ ..ROUND_ITEMS => few,
         many => many / ROUND_ITEMS * ROUND_ITEMS,
     };
     let width = if error.is_some() { inputs } else { outputs };
     let mut result = Buffer::new(items * width);
-    let tasks = result.chunks_mut(together * width).zip(x.chunks(together * inputs)).enumerate();
-    exec::for_each(tasks, watch, |(task, (result, x))| {
+    let first = Base::writing(&mut result);
+    let crew = Crew::new(items * function.cost() / COST_PER_THREAD, watch);
+    crew.share(items.div_ceil(together), |task| {
+        let (start, end) = (task * together, items.min((task + 1) * together));
+        // SAFETY: the items of tasks do not overlap, and each task is taken once.
+        let own = unsafe { from_raw_parts_mut(first.at(start * width), (end - start) * width) };
+        let x = &x[start * inputs..end * inputs];
         match error {
-            None => function.forward(x, result),
-            Some(error) => {
-                let own = &error[task * together * outputs..][..x.len() / inputs * outputs];
-                function.backward(x, own, result);
-            }
+            None => function.forward(x, own),
+            Some(error) => function.backward(x, &error[start * outputs..end * outputs], own),
         }
         watch.advance(0)
     })?;

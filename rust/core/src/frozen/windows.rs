@@ -182,30 +182,47 @@ impl Pool {
         lanewise(values, [F::narrow(1.0 / self.taps.len() as f64); N], |a, b| a * b)
     }
 
-    /// Calls `visit` with the places in the input and in the output of each `N` channels of each window.
+    /// Calls `visit` with the places in the input and in the output of each `N` of the `channels` of
+    /// each window.
     #[inline(always)]
-    fn each<const N: usize>(&self, values: usize, mut visit: impl FnMut(usize, usize)) {
-        let mut out = 0;
-        for plane in (0..values).step_by(self.plane_values) {
-            for corner in &self.corners {
-                for group in 0..self.depth / N {
-                    visit(plane + corner + group * N, out);
-                    out += N;
+    fn each<const N: usize>(
+        &self,
+        values: usize,
+        channels: Range<usize>,
+        mut visit: impl FnMut(usize, usize),
+    ) {
+        for channel in channels.step_by(N) {
+            let mut out = channel;
+            for plane in (channel..values).step_by(self.plane_values) {
+                for corner in &self.corners {
+                    visit(plane + corner, out);
+                    out += self.depth;
                 }
             }
         }
     }
 
-    fn gather<F: Number, const N: usize>(&self, x: &[F], y: &mut [F]) {
-        self.each::<N>(x.len(), |first, out| {
+    /// The channels that are taken eight at a time, four at a time and alone.
+    fn channels(&self) -> [Range<usize>; 3] {
+        let [eights, fours] = [8, 4].map(|lanes| self.depth / lanes * lanes);
+        [0..eights, eights..fours, fours..self.depth]
+    }
+
+    fn gather<F: Number, const N: usize>(&self, channels: Range<usize>, x: &[F], y: &mut [F]) {
+        self.each::<N>(x.len(), channels, |first, out| {
             y[out..out + N].copy_from_slice(&self.pooled::<F, N>(x, first));
         });
     }
 
-    fn spread<F: Number, const N: usize>(&self, x: &[F], error: &[F], input_error: &mut [F]) {
+    fn spread<F: Number, const N: usize>(
+        &self,
+        channels: Range<usize>,
+        x: &[F],
+        error: &[F],
+        input_error: &mut [F],
+    ) {
         let (zero, one) = (F::default(), F::narrow(1.0));
-        input_error.fill(zero);
-        self.each::<N>(x.len(), |first, out| {
+        self.each::<N>(x.len(), channels, |first, out| {
             let mut add = |at: usize, errors: [F; N]| {
                 let sums = lanewise(lanes(input_error, at), errors, |a, b| a + b);
                 input_error[at..at + N].copy_from_slice(&sums);
@@ -236,18 +253,17 @@ impl<F: Number> Frozen<F> for Pool {
     }
 
     fn forward(&self, x: &[F], y: &mut [F]) {
-        match self.depth % 8 {
-            0 => self.gather::<F, 8>(x, y),
-            4 => self.gather::<F, 4>(x, y),
-            _ => self.gather::<F, 1>(x, y),
-        }
+        let [eights, fours, others] = self.channels();
+        self.gather::<F, 8>(eights, x, y);
+        self.gather::<F, 4>(fours, x, y);
+        self.gather::<F, 1>(others, x, y);
     }
 
     fn backward(&self, x: &[F], error: &[F], input_error: &mut [F]) {
-        match self.depth % 8 {
-            0 => self.spread::<F, 8>(x, error, input_error),
-            4 => self.spread::<F, 4>(x, error, input_error),
-            _ => self.spread::<F, 1>(x, error, input_error),
-        }
+        let [eights, fours, others] = self.channels();
+        input_error.fill(F::default());
+        self.spread::<F, 8>(eights, x, error, input_error);
+        self.spread::<F, 4>(fours, x, error, input_error);
+        self.spread::<F, 1>(others, x, error, input_error);
     }
 }

@@ -74,7 +74,7 @@ impl<F> Drop for Buffer<F> {
 
 /// A pointer that threads share, each keeping to its own part of what lies behind it.
 #[derive(Clone, Copy)]
-pub(super) struct Base<F>(*mut F);
+pub(crate) struct Base<F>(*mut F);
 
 // SAFETY: a `Base` is only an address; whoever reads or writes through it vouches for that.
 unsafe impl<F> Send for Base<F> {}

@@ -9,6 +9,8 @@ use crate::num::Float;
 /// The rows that a thread takes through all the steps at a time, at most and at least. More rows
 /// use the weights more often once they are fetched; fewer leave work for more threads.
 const BLOCK_ROWS: (usize, usize) = (96, 24);
+/// Rows that are a multiple of this many values apart crowd into a few sets of the cache.
+const CLASHING_STRIDE: usize = 512;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Region {
@@ -20,6 +22,10 @@ pub(super) enum Region {
     Batch,
     /// The rows of one block.
     Block,
+    /// The call's input at this position, read where it is. Its rows are not padded.
+    Input(usize),
+    /// The call's output at this position, written where it is.
+    Output(usize),
 }
 
 /// In a region with rows, `start` is counted for each row that the region has room for.
@@ -65,11 +71,41 @@ fn reserve(end: &mut usize, length: usize) -> usize {
     std::mem::replace(end, *end + length)
 }
 
+/// For each slot, the call's own array if a batch can use that in place of a copy.
+fn without_copies(
+    architecture: &Architecture,
+    plan: &Plan,
+    outputs: &[usize],
+) -> Vec<Option<Region>> {
+    let mut regions = vec![None; plan.slots.len()];
+    // Lanes run on into a row's padding. Only a product's left factor is read number by number.
+    let mut read_in_lines = vec![false; plan.slots.len()];
+    for (position, &slot) in outputs.iter().enumerate() {
+        regions[slot] = Some(Region::Output(position));
+    }
+    for step in &plan.steps {
+        match *step {
+            Step::Load { source: Source::Given(at), to } => regions[to] = Some(Region::Input(at)),
+            Step::Map { ref inputs, .. } => inputs.iter().for_each(|&at| read_in_lines[at] = true),
+            Step::Load { .. } | Step::Cross { .. } => {}
+        }
+    }
+    for &(sink, slot) in &plan.sinks {
+        read_in_lines[slot] |= sink != Sink::Activity || !architecture.link(plan.layer(slot)).dense;
+    }
+    for (slot, region) in regions.iter_mut().enumerate() {
+        region.take_if(|_| {
+            let size = architecture.layers[plan.layer(slot)].size;
+            size.is_multiple_of(CLASHING_STRIDE) || read_in_lines[slot] && size != padded(size)
+        });
+    }
+    regions
+}
+
 impl Layout {
     pub fn new(architecture: &Architecture, plan: &Plan) -> Self {
-        let width = |slot: usize| {
-            plan.slots[slot].layer.map_or(LINE, |layer| padded(architecture.layers[layer].size))
-        };
+        let size = |slot: usize| architecture.layers[plan.layer(slot)].size;
+        let width = |slot: usize| plan.slots[slot].layer.map_or(LINE, |_| padded(size(slot)));
         let mut stored: Vec<Option<Field>> = vec![None; plan.slots.len()];
         let (mut shared, mut transposed) = (0, Vec::new());
         for step in &plan.steps {
@@ -106,6 +142,7 @@ impl Layout {
         // Carried fields come last, and a field is copied from another before that one changes.
         stores.sort_by_key(|store| (store.carried, stored[store.slot].is_none()));
 
+        let own_arrays = without_copies(architecture, plan, &outputs);
         let (mut batch_width, mut block_width) = (0, 0);
         let places = (0..plan.slots.len()).map(|slot| {
             // With an odd number of lines to a row, a column spreads over the whole cache.
@@ -118,8 +155,13 @@ impl Layout {
                 None if !plan.slots[slot].per_row => {
                     (Region::Shared, reserve(&mut shared, stride), 0)
                 }
-                None if taught[slot] => (Region::Batch, reserve(&mut batch_width, stride), stride),
-                None => (Region::Block, reserve(&mut block_width, stride), stride),
+                None => match own_arrays[slot] {
+                    Some(region) => (region, 0, size(slot)),
+                    None if taught[slot] => {
+                        (Region::Batch, reserve(&mut batch_width, stride), stride)
+                    }
+                    None => (Region::Block, reserve(&mut block_width, stride), stride),
+                },
             };
             Place { region, start, stride }
         });
@@ -140,7 +182,11 @@ impl Layout {
     /// Blocks depend on the batch alone, so that no sum depends on the number of threads.
     pub fn memory<F: Float>(&self, batch_rows: usize) -> Memory<F> {
         let (most, least) = BLOCK_ROWS;
-        let blocks = batch_rows.div_ceil(most).max((batch_rows / least).clamp(1, 4));
+        let blocks = match batch_rows / least {
+            0..2 => 1,
+            2..4 => 2,
+            _ => batch_rows.div_ceil(most).next_multiple_of(2).max(4),
+        };
         let block_rows = batch_rows.div_ceil(blocks).max(1);
         Memory {
             shared: Buffer::new(self.shared),

@@ -6,10 +6,10 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::all_finite;
 use super::buffer::{Base, Buffer};
 use super::lesson::{Lesson, PATCH_VALUES, Patch};
 use super::product::Number;
+use super::rows::all_finite;
 use super::sweep::Frame;
 use crate::Result;
 use crate::deep::architecture::padded;

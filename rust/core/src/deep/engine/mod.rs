@@ -8,19 +8,20 @@ mod learn;
 mod lesson;
 mod multiply;
 pub mod product;
+mod rows;
 mod sweep;
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use self::buffer::Base;
+pub(crate) use self::buffer::Base;
 pub use self::buffer::Buffer;
 use self::layout::Layout;
 use self::learn::Student;
 pub use self::learn::{Learner, Learning};
 use self::lesson::{Lesson, Patch};
-use self::product::{Number, all_finite};
+use self::product::Number;
 use self::sweep::Frame;
 use super::architecture::Architecture;
 use super::plan::{Cross, Plan, Sink, Source, Step};
@@ -157,17 +158,16 @@ impl<F: Number> Engine<F> {
         let (rows, weights) = (call.batch.min(call.rows), call.weights.len());
         let cost = rows * (weights + UNIT_COST * self.layout.means_width)
             + weights * call.learning.as_ref().map_or(FETCH_COST, |_| STEP_COST + 2 * rows);
-        Crew::with(cost / COST_PER_THREAD, watch, |crew| {
-            // A weight that is not finite stays so. Only to find the step is every one checked.
-            let teaching = call.row_weights.iter().rposition(|&weight| weight > 0.0);
-            let last = teaching.unwrap_or(call.rows.saturating_sub(1)) / call.batch;
-            let outcome = self.run_steps(call, crew, last)?;
-            if outcome.failure.is_some() && last > 0 {
-                self.run_steps(call, crew, 0)
-            } else {
-                Ok(outcome)
-            }
-        })
+        let crew = Crew::new(cost / COST_PER_THREAD, watch);
+        // A weight that is not finite stays so. Only to find the step is every one checked.
+        let teaching = call.row_weights.iter().rposition(|&weight| weight > 0.0);
+        let last = teaching.unwrap_or(call.rows.saturating_sub(1)) / call.batch;
+        let outcome = self.run_steps(call, &crew, last)?;
+        if outcome.failure.is_some() && last > 0 {
+            self.run_steps(call, &crew, 0)
+        } else {
+            Ok(outcome)
+        }
     }
 
     fn run_steps(&self, call: &Call<F>, crew: &Crew, first_checked: usize) -> Result<Outcome<F>> {

@@ -1,7 +1,7 @@
 //! The products of a sweep with dense weights. Operands come in pairs: what is read, then written.
 //!
-//! A batch is shared out by rows, before it comes here. A single row is shared out by strips of
-//! panels, so that each thread keeps to the weights that it also steps.
+//! A large batch is shared out by rows, before it comes here. A few rows are shared out by strips
+//! of panels, so that each thread keeps to the weights that it also steps.
 
 use std::slice::from_raw_parts_mut;
 
@@ -12,7 +12,7 @@ use crate::Result;
 use crate::deep::architecture::padded;
 use crate::exec::{LINE, Operand};
 
-/// A single row's product is cut into strips if it has this many weights.
+/// The product of a few rows is cut into strips if it has this many weights.
 const WORTH_SHARING: usize = 1 << 15;
 const STRIP: usize = 4 * LINE;
 
@@ -58,19 +58,30 @@ impl<F: Number> Frame<'_, F> {
     ) -> Result<()> {
         let [size, children] = self.sizes(layer);
         let bias = !squared && self.engine.architecture.link(layer).bias;
-        let multiply = |start: usize, end: usize| {
-            let whole = product(pair, self.matrix(layer), [rows, size, end - start], squared);
-            let right = Panels { first: whole.right.at(0, start), ..whole.right };
-            let out = Panels { first: whole.out.at(0, start), ..whole.out };
-            // SAFETY: the operands are slots of the two layers, and strips do not overlap.
-            unsafe { Product { right, out, bias, ..whole }.run() };
-            Ok(())
-        };
-        if pair[1].stride > 0 || size * children < WORTH_SHARING || self.crew.is_alone() {
-            return multiply(0, children);
+        let whole = product(pair, self.matrix(layer), [rows, size, children], squared);
+        // SAFETY: the operands are slots of the two layers.
+        unsafe { self.in_strips(Product { bias, ..whole }) }
+    }
+
+    /// # Safety
+    /// As for [`Product::run`].
+    #[inline(always)]
+    unsafe fn in_strips(&self, whole: Product<F>) -> Result<()> {
+        let has_the_crew = !self.crew.is_alone() && (whole.out.row == 0 || self.is_one_block());
+        if whole.depth * whole.columns < WORTH_SHARING || !has_the_crew {
+            // SAFETY: the caller's promise is passed on.
+            unsafe { whole.run() };
+            return Ok(());
         }
-        let strip = |at: usize| multiply(at * STRIP, children.min((at + 1) * STRIP));
-        self.crew.share(children.div_ceil(STRIP), strip)
+        self.crew.share(whole.columns.div_ceil(STRIP), |at| {
+            let whole = &whole;
+            let from_strip = |of: Panels<F>| Panels { first: of.at(0, at * STRIP), ..of };
+            let (right, out) = (from_strip(whole.right), from_strip(whole.out));
+            let columns = STRIP.min(whole.columns - at * STRIP);
+            // SAFETY: as above, and strips do not overlap.
+            unsafe { Product { right, out, columns, ..*whole }.run() };
+            Ok(())
+        })
     }
 
     pub fn up(
@@ -83,9 +94,9 @@ impl<F: Number> Frame<'_, F> {
         let ([size, children], [from, to]) = (self.sizes(layer), pair);
         let mut transposed = self.engine.layout.transposed.iter();
         if let Some(&place) = transposed.find(|place| place.0 == layer && to.stride > 0) {
+            let whole = product(pair, self.transposed(place), [rows, children, size], squared);
             // SAFETY: the operands are slots of the two layers.
-            unsafe { product(pair, self.transposed(place), [rows, children, size], squared).run() };
-            return Ok(());
+            return unsafe { self.in_strips(whole) };
         }
         // SAFETY: the slots are padded, differ, and are this thread's until the strips are shared.
         let (vector, out) = unsafe {

@@ -65,6 +65,9 @@ unsafe fn store<S: Simd, F: Number>(vector: Vector<F, S>, to: *mut F) {
     vector.store_slice(unsafe { std::slice::from_raw_parts_mut(to, Vector::<F, S>::LEN) });
 }
 
+// SAFETY: a product holds only addresses; whoever runs it vouches for them.
+unsafe impl<F> Sync for Product<F> {}
+
 impl<F: Number> Product<F> {
     /// # Safety
     /// The three matrices hold the stated rows and columns, and nothing else is using `out`.
@@ -276,11 +279,4 @@ pub unsafe fn transpose<F: Number>(from: Panels<F>, rows: usize, columns: usize,
     }
     // SAFETY: the caller's promise is passed on.
     dispatch!(Level::new(), simd => unsafe { run(simd, from, rows, columns, to) });
-}
-
-pub(super) fn all_finite<F: Number>(values: &[F]) -> bool {
-    let zero = F::narrow(0.0);
-    dispatch!(Level::new(), _ => {
-        values.iter().fold(0, |flawed, &value| flawed | u32::from(value * zero != zero)) == 0
-    })
 }

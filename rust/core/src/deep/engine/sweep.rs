@@ -9,9 +9,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::buffer::{Base, Buffer};
-use super::layout::{Memory, Place, Region};
+use super::layout::{Layout, Memory, Place, Region};
 use super::product::{Number, Panels, Product, Strided};
-use super::{Call, Engine, all_finite};
+use super::rows::{all_finite, copy_lines, fold, pad_rows};
+use super::{Call, Engine};
 use crate::Result;
 use crate::deep::architecture::padded;
 use crate::deep::plan::{Cross, Scalar, Source, Step};
@@ -34,6 +35,7 @@ pub(super) struct Frame<'a, F> {
     block_rows: usize,
     pub rows: Range<usize>,
     time_step: f64,
+    log_time_step: f64,
     pub total_weight: f64,
 }
 
@@ -52,18 +54,6 @@ impl<F: Copy> Block<F> {
     }
 }
 
-/// Copies at least `size` values. Where both sides have room, a narrow row goes as whole lines,
-/// which costs far less than a copy of any length.
-#[inline(always)]
-fn copy_lines<F: Copy>(from: &[F], to: &mut [F], size: usize) {
-    match padded(size) {
-        room if room > from.len().min(to.len()) => to[..size].copy_from_slice(&from[..size]),
-        LINE => to[..LINE].copy_from_slice(&from[..LINE]),
-        room if room == 2 * LINE => to[..2 * LINE].copy_from_slice(&from[..2 * LINE]),
-        _ => to[..size].copy_from_slice(&from[..size]),
-    }
-}
-
 impl<'a, F: Number> Frame<'a, F> {
     pub fn new(
         engine: &'a Engine<F>,
@@ -79,7 +69,7 @@ impl<'a, F: Number> Frame<'a, F> {
                 Region::Units => units.at(place.start),
                 Region::Shared => shared.at(place.start),
                 Region::Batch => batch.at(place.start * memory.batch_rows),
-                Region::Block => std::ptr::null_mut(),
+                Region::Block | Region::Input(_) | Region::Output(_) => std::ptr::null_mut(),
             },
             stride: place.stride,
         };
@@ -106,6 +96,7 @@ impl<'a, F: Number> Frame<'a, F> {
             block_rows: memory.block_rows,
             rows: 0..0,
             time_step: 1.0,
+            log_time_step: 0.0,
             total_weight: 0.0,
         }
     }
@@ -114,7 +105,19 @@ impl<'a, F: Number> Frame<'a, F> {
         let call = self.call;
         self.rows = step * call.batch..call.rows.min((step + 1) * call.batch);
         self.whole.rows = self.rows.start..self.rows.start + 1;
-        self.time_step = call.time_steps[step.min(call.time_steps.len() - 1)];
+        if let Some(&time_step) = call.time_steps.get(step) {
+            (self.time_step, self.log_time_step) = (time_step, time_step.ln());
+        }
+        if self.engine.plan.batched {
+            for (place, slot) in self.engine.layout.places.iter().zip(&mut self.whole.slots) {
+                let array = match place.region {
+                    Region::Input(position) => Base::reading(call.inputs[position]),
+                    Region::Output(position) => self.outputs[position],
+                    _ => continue,
+                };
+                slot.first = array.at(self.rows.start * place.stride);
+            }
+        }
         let weights = call.row_weights.get(self.rows.clone());
         self.total_weight = weights.map_or(self.rows.len() as f64, |weights| weights.iter().sum());
     }
@@ -166,6 +169,11 @@ impl<'a, F: Number> Frame<'a, F> {
             total.iter_mut().zip(part).for_each(|(total, &part)| *total += part);
         }
         Ok(finite.into_inner())
+    }
+
+    /// Whether the batch is one block, whose thread may share out its products.
+    pub fn is_one_block(&self) -> bool {
+        self.rows.len() <= self.block_rows
     }
 
     fn row_weight(&self, row: usize) -> f64 {
@@ -232,7 +240,7 @@ impl<'a, F: Number> Frame<'a, F> {
                 {
                     cell[0] = F::narrow(match scalar {
                         Scalar::TimeStep => self.time_step,
-                        Scalar::LogTimeStep => self.time_step.ln(),
+                        Scalar::LogTimeStep => self.log_time_step,
                         Scalar::Gain => self.call.gain,
                         Scalar::RowWeight => self.row_weight(row),
                     });
@@ -242,17 +250,9 @@ impl<'a, F: Number> Frame<'a, F> {
                 let size = self.engine.size(to);
                 let given =
                     &self.call.inputs[position][block.rows.start * size..block.rows.end * size];
-                // SAFETY: only this loop holds the rows.
-                let rows = unsafe { self.rows_of(to, block, 0..padded(size)) };
-                for (row, first) in rows.zip((0usize..).step_by(size)) {
-                    copy_lines(&given[first..], row, size);
-                    if !size.is_multiple_of(LINE) {
-                        let last = row.last_chunk_mut::<LINE>().expect("rows are padded");
-                        for (lane, value) in (0u32..).zip(last) {
-                            *value =
-                                if lane < (size % LINE) as u32 { *value } else { F::default() };
-                        }
-                    }
+                if self.engine.layout.places[to].region != Region::Input(position) {
+                    // SAFETY: only this call holds the rows.
+                    pad_rows(given, size, unsafe { self.rows_of(to, block, 0..padded(size)) });
                 }
                 finite = position > 0 || all_finite(given);
             }
@@ -278,10 +278,9 @@ impl<'a, F: Number> Frame<'a, F> {
         // SAFETY: the two slots differ, and only this loop holds their rows.
         let rows = unsafe { self.read_rows(from, block).zip(self.rows_of(to, block, columns)) };
         for (from, to) in rows {
-            let fold = |join: fn(F, F) -> F| from[1..].iter().copied().fold(from[0], join);
             match cross {
-                Cross::Max => to[0] = fold(|a, b| if b > a { b } else { a }),
-                Cross::Sum => to[0] = fold(|a, b| a + b),
+                Cross::Max => to[0] = fold(from, |a, b| if b > a { b } else { a }),
+                Cross::Sum => to[0] = fold(from, |a, b| a + b),
                 Cross::Couple(_) => unreachable!("`Engine::check` refuses such a plan"),
                 Cross::Pick(unit) => to[0] = from[unit],
                 Cross::Move { .. } => to.copy_from_slice(from),
@@ -298,7 +297,11 @@ impl<'a, F: Number> Frame<'a, F> {
     }
 
     fn export(&self, block: &Block<F>) {
-        for (&slot, output) in self.engine.layout.outputs.iter().zip(self.outputs) {
+        let Layout { outputs, places, .. } = &self.engine.layout;
+        for (position, (&slot, output)) in outputs.iter().zip(self.outputs).enumerate() {
+            if places[slot].region == Region::Output(position) {
+                continue;
+            }
             let (Operand { first, stride }, size) = (block.slots[slot], self.engine.size(slot));
             let rows = block.rows.len();
             // SAFETY: an output has a row for each row of the call, and these are the block's own.
