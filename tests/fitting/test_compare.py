@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 from studies import OMEGA, choices, hgf
 
 from fasthgf import Cohort, Model, compare
@@ -89,3 +89,12 @@ def test_models_of_different_data_are_not_compared():
     inputs = Cohort([one.inputs for one in cohort], participants=cohort.participants)
     with pytest.raises(ValueError, match=r"'a' scores 1 column.* 'b' scores the inputs"):
         compare({"a": hgf().fit(cohort), "b": of_inputs.fit(inputs)})
+
+
+@pytest.mark.parametrize("spread", [0.01, 0.3])
+def test_near_ties_reach_the_point_that_plain_iteration_does(spread):
+    evidence = spread * np.random.default_rng(0).normal(size=(300, 4)) + [0, spread, 0, 0]
+    alpha = np.ones(4)
+    for _ in range(5000):
+        alpha = 1 + special.softmax(evidence + special.digamma(alpha), axis=1).sum(axis=0)
+    assert_allclose(compare(evidence).alpha, alpha, atol=1e-6)

@@ -320,10 +320,12 @@ def cohort_of(
 def position_of(which: Any, labels: Sequence[Any]) -> int:
     """A whole number is a position. Text finds a label of any type by how it is written."""
     if isinstance(which, str | tuple):
+        if which in labels:
+            return labels.index(which)
         written: list[Any] = list(map(str, labels))
-        if which not in labels and which not in written:
+        if which not in written:
             raise KeyError(f"No participant is labelled {which!r}. {suggestion(which, written)}")
-        return labels.index(which) if which in labels else written.index(which)
+        return written.index(which)
     if not isinstance(which, Integral):
         raise TypeError(f"A participant is a position or a label, but this is {which!r:.60}.")
     if not -len(labels) <= int(which) < len(labels):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import count
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 #: What turns each field of a fit into an approximate log evidence.
 CRITERIA = {"log_evidence": 1.0, "aic": -0.5, "bic": -0.5}
+_NEWTON_STEPS = range(100, 200)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -201,16 +203,27 @@ def _random_effects(evidence: Array, prior: Array) -> tuple[Array, Array, float]
     """The Dirichlet posterior, each participant's attribution, and the omnibus risk."""
     odds = np.exp(evidence - evidence.max(axis=1, keepdims=True))
     tolerance, alpha = max(1e-10, 1e-14 * (len(odds) + prior.sum())), prior
-    while True:
+    for iteration in count():
         weights = np.exp(np.maximum(special.digamma(alpha) - special.digamma(alpha.max()), -600))
-        previous, alpha = alpha, prior + weights * ((1 / (odds @ weights)) @ odds)
-        if np.abs(alpha - previous).max() < tolerance:
+        attribution = odds * weights / (odds @ weights)[:, None]
+        step = prior + attribution.sum(axis=0) - alpha
+        if np.abs(step).max() < tolerance:
             break
-    attribution = odds * weights / (odds @ weights)[:, None]
+        # Where evidences differ little, plain steps creep. Lower counts allow several solutions.
+        if iteration in _NEWTON_STEPS and prior.min() >= 1:
+            step = _newton_step(alpha, attribution, step)
+        alpha = alpha + step
     fit = (special.xlogy(attribution, odds) + special.entr(attribution)).sum()
     frequencies_differ = fit + _log_beta(alpha) - _log_beta(prior)
     frequencies_equal = np.log(odds.mean(axis=1)).sum()
     return alpha, attribution, float(special.expit(frequencies_equal - frequencies_differ))
+
+
+def _newton_step(alpha: Array, attribution: Array, plain: Array) -> Array:
+    """Towards where the plain step vanishes, but so that no count falls by more than a third."""
+    spread = np.diag(attribution.sum(axis=0)) - attribution.T @ attribution
+    step = np.linalg.solve(np.eye(len(alpha)) - spread * special.polygamma(1, alpha), plain)
+    return step / max(1.0, 3 * (-step / alpha).max())
 
 
 def _log_beta(alpha: Array) -> float:

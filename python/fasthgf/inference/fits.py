@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -59,7 +60,7 @@ class _Fitted(Estimates):
         """The trials that were not scored."""
         return self.n_trials - self.n_scored
 
-    @property
+    @cached_property
     def participants(self) -> list[Any]:
         return [self.source.cohort.participants[at] for at in np.atleast_1d(self.position)]
 

@@ -77,6 +77,8 @@ def as_labels(name: Any, cells: Array) -> Labels:
     values = pd.Index(found).tolist()
     # An empty cell turns a column of whole numbers into floats.
     whole = all(isinstance(value, float) and value.is_integer() for value in values)
+    if cells.dtype.kind not in "OUT":
+        return Labels(name, list(map(int, values)) if whole else values, codes)
     known: dict[Any, int] = {}
     merged = []
     for at, value in enumerate(values):
@@ -87,8 +89,7 @@ def as_labels(name: Any, cells: Array) -> Labels:
                 "A label cannot hold a tab, a line break or a colour code; remove it."
             )
         merged.append(-1 if label == "" else known.setdefault(label, len(known)))
-    if cells.dtype.kind in "OUT":
-        require_one_spelling(f"The column {name!r}", list(known))
+    require_one_spelling(f"The column {name!r}", list(known))
     return Labels(name, list(known), np.array([*merged, -1])[codes])
 
 
