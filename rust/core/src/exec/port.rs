@@ -1,7 +1,7 @@
 //! How a kernel reaches memory.
 
 /// Where a kernel finds an input or leaves an output.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Port {
     /// The `index`-th group of lanes in the frame, which stays in place from row to row.
     Frame(usize),
@@ -9,6 +9,21 @@ pub(super) enum Port {
     Lanes { stream: usize, index: usize },
     /// The `index`-th value in the current row of a stream, read by every lane.
     Shared { stream: usize, index: usize },
+}
+
+impl Port {
+    pub fn index(self) -> usize {
+        let (Self::Frame(index) | Self::Lanes { index, .. } | Self::Shared { index, .. }) = self;
+        index
+    }
+
+    /// The port so many places further on.
+    pub fn after(mut self, places: usize) -> Self {
+        let (Self::Frame(index) | Self::Lanes { index, .. } | Self::Shared { index, .. }) =
+            &mut self;
+        *index += places;
+        self
+    }
 }
 
 /// Rows in memory. A kernel moves `row` on by `stride` bytes each time round.

@@ -115,9 +115,8 @@ fn reduce_exponent<T: Real>(x: T) -> (T, T) {
     let shifter = 1.5 * whole_numbers_from(precision) + exponent_bias(precision);
     let shifted = x.mul_add(LOG2_E, shifter);
     let n = shifted - shifter;
-    let (high, low) = precision
-        .pick((0.693359375, -2.1219444005469057e-4), (0.6931471803691238, 1.9082149292705877e-10));
-    (n.mul_add(-low, n.mul_add(-high, x)), shifted.unary(Unary::ShiftLeft))
+    // Rounding `ln(2)` moves the result less than rounding `x` does.
+    (n.mul_add(-LN_2, x), shifted.unary(Unary::ShiftLeft))
 }
 
 #[inline(always)]

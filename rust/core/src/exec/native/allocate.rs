@@ -30,7 +30,7 @@ pub(super) struct Allocator<'a> {
     values: Vec<Whereabouts>,
     occupants: Vec<Option<Value>>,
     /// The inputs, by the address that a store could overwrite.
-    inputs: FxHashMap<Address, Value>,
+    inputs: FxHashMap<Address, Vec<Value>>,
     free_scratch: Vec<Address>,
     scratch_bytes: usize,
     /// The step being emitted. Its arguments' `next_use` equals it.
@@ -94,27 +94,40 @@ impl<'a> Allocator<'a> {
         }
     }
 
+    /// A single job's values from `port` on: where the vector starts, and where each value is.
+    fn run_from(&self, port: Port) -> (Address, Vec<Address>) {
+        let lanes = self.encoder.shape().vector_bytes / self.encoder.shape().value_bytes();
+        let each: Vec<_> = (0..lanes).map(|lane| self.address(port.after(lane), 0)).collect();
+        (Address { single: false, ..each[0] }, each)
+    }
+
     fn place_sources(&mut self) -> Aligned {
-        let (mut constants, mut offset, bytes) =
-            (Aligned::default(), 0, self.encoder.shape().vector_bytes);
+        let (mut constants, mut offset, shape) = (Aligned::default(), 0, self.encoder.shape());
+        let mut constant = |value: f64, first_lane: usize| {
+            let vector = &mut constants.first::<u8>(offset + shape.vector_bytes)[offset..];
+            match shape.precision {
+                Precision::Single => bytemuck::cast_slice_mut(vector)[first_lane..].fill(value as f32),
+                Precision::Double => bytemuck::cast_slice_mut(vector)[first_lane..].fill(value),
+            }
+            offset += shape.vector_bytes;
+            Some(Address { base: Base::Constants, offset: offset - shape.vector_bytes, single: false })
+        };
         for (id, &source) in self.sources.iter().enumerate() {
             match source {
-                Source::Constant(value) => {
-                    let vector = &mut constants.first::<u8>(offset + bytes)[offset..];
-                    match self.encoder.shape().precision {
-                        Precision::Single => bytemuck::cast_slice_mut(vector).fill(value as f32),
-                        Precision::Double => bytemuck::cast_slice_mut(vector).fill(value),
-                    }
-                    self.values[id * self.copies].memory =
-                        Some(Address { base: Base::Constants, offset, single: false });
-                    offset += bytes;
+                Source::Constant(value) => self.values[id * self.copies].memory = constant(value, 0),
+                // A blend reads the sign.
+                Source::LanesFrom(lane) => self.values[id].memory = constant(-0.0, lane),
+                Source::Run(port) => {
+                    let (vector, each) = self.run_from(port);
+                    self.values[id].memory = Some(vector);
+                    each.into_iter().for_each(|at| self.inputs.entry(at).or_default().push(id));
                 }
                 Source::Port(port) => {
                     for copy in 0..self.copies {
                         let (value, address) =
                             (self.value(id as Id, copy), self.address(port, copy));
                         self.values[value].memory = Some(address);
-                        self.inputs.insert(address, value);
+                        self.inputs.entry(address).or_default().push(value);
                     }
                 }
                 Source::Computed => {}
@@ -182,8 +195,21 @@ impl<'a> Allocator<'a> {
             Action::Fused { negate_product, negate_term } => {
                 Some(self.fused([a, b, c], later_uses, (negate_product, negate_term)))
             }
+            Action::Spread(lane) => {
+                let mut address = self.in_memory(a);
+                address.offset += lane * self.encoder.shape().value_bytes();
+                let result = result(self);
+                self.encoder.load(result, Operand::Memory(Address { single: true, ..address }));
+                Some(result)
+            }
             Action::Store(port) => {
-                self.store(self.address(port, copy), a);
+                let address = self.address(port, copy);
+                self.store(address, &[address], a);
+                None
+            }
+            Action::StoreRun(port) => {
+                let (vector, each) = self.run_from(port);
+                self.store(vector, &each, a);
                 None
             }
         };
@@ -230,13 +256,17 @@ impl<'a> Allocator<'a> {
         result
     }
 
-    fn store(&mut self, address: Address, value: Value) {
+    /// Rescues the inputs that stand at the `overwritten` addresses and are still needed.
+    fn store(&mut self, address: Address, overwritten: &[Address], value: Value) {
         let source = self.register(value);
-        if let Some(input) =
-            self.inputs.remove(&address).filter(|&input| self.values[input].next_use != NEVER)
-        {
-            self.register(input);
-            self.values[input].memory = None;
+        for at in overwritten {
+            for input in self.inputs.remove(at).unwrap_or_default() {
+                let Whereabouts { memory, next_use, .. } = self.values[input];
+                if next_use != NEVER && memory.is_some_and(|place| place.base == at.base) {
+                    self.register(input);
+                    self.values[input].memory = None;
+                }
+            }
         }
         self.encoder.store(address, source);
     }
@@ -298,17 +328,23 @@ impl<'a> Allocator<'a> {
             .copied()
             .max_by_key(merit)
             .expect("every register is taken");
+        self.in_memory(victim);
         let register = self.values[victim].register.take().expect("the victim has a register");
         self.occupants[register as usize] = None;
-        if self.values[victim].memory.is_none() {
+        register
+    }
+
+    fn in_memory(&mut self, value: Value) -> Address {
+        self.values[value].memory.unwrap_or_else(|| {
             let address = self.free_scratch.pop().unwrap_or_else(|| {
                 let offset = self.scratch_bytes;
                 self.scratch_bytes += self.encoder.shape().vector_bytes;
                 Address { base: Base::Scratch, offset, single: false }
             });
+            let register = self.register(value);
             self.encoder.store(address, register);
-            self.values[victim].memory = Some(address);
-        }
-        register
+            self.values[value].memory = Some(address);
+            address
+        })
     }
 }

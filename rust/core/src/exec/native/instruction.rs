@@ -6,7 +6,7 @@ use crate::exec::port::Port;
 use crate::num::{Binary, Compare, Id, Op, Program, Unary};
 
 /// Instructions of the form `result = a op b`.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Pairwise {
     Arithmetic(Binary),
     Xor,
@@ -21,7 +21,7 @@ pub(super) enum Pairwise {
     Max,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Action {
     Pairwise(Pairwise),
     Unary(Unary),
@@ -33,7 +33,17 @@ pub(super) enum Action {
     Select(Compare),
     /// `[mask, yes, no]`.
     Blend,
+    /// Copies this lane to all.
+    Spread(usize),
     Store(Port),
+    /// Stores a single job's lanes at this port and the next ones.
+    StoreRun(Port),
+}
+
+impl Action {
+    pub fn stores(self) -> bool {
+        matches!(self, Self::Store(_) | Self::StoreRun(_))
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -46,7 +56,7 @@ pub(super) struct Instruction {
 }
 
 impl Instruction {
-    fn new(action: Action, result: Id, given: &[Id]) -> Self {
+    pub fn new(action: Action, result: Id, given: &[Id]) -> Self {
         let mut arguments = [0; 4];
         arguments[..given.len()].copy_from_slice(given);
         Self { action, result, arguments, arity: given.len() }
@@ -61,7 +71,11 @@ impl Instruction {
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Source {
     Constant(f64),
+    /// The mask that chooses this lane and all later ones.
+    LanesFrom(usize),
     Port(Port),
+    /// A single job's values at this port and the next ones, a lane each.
+    Run(Port),
     Computed,
 }
 

@@ -5,6 +5,7 @@ mod allocate;
 mod encoder;
 mod instruction;
 mod neon;
+mod pack;
 mod schedule;
 mod x86;
 
@@ -12,6 +13,7 @@ use memmap2::{Mmap, MmapMut};
 
 use self::allocate::Allocator;
 use self::encoder::{Encoder, Shape};
+use self::instruction::{Instruction, Source};
 use self::neon::Neon;
 use self::x86::X86;
 use super::aligned::Aligned;
@@ -31,6 +33,40 @@ pub(super) struct Code {
     scratch_bytes: usize,
 }
 
+/// A program's instructions, and the registers that they are meant for.
+struct Selected {
+    sources: Vec<Source>,
+    instructions: Vec<Instruction>,
+    level: Level,
+    vector_bytes: usize,
+}
+
+impl Selected {
+    fn new(
+        program: &Program,
+        inputs: &[Port],
+        outputs: &[Port],
+        level: Level,
+        vectors: usize,
+    ) -> Self {
+        let select = |level| instruction::select(program, inputs, outputs, level == Level::Avx512);
+        let (sources, instructions) = select(level);
+        if vectors == 0 && level != Level::Neon && Level::Avx2.is_available() {
+            let (level, vector_bytes) = (Level::Avx2, Level::Avx2.vector_bytes());
+            let (sources, plain) = select(level);
+            let lanes = vector_bytes / program.precision().pick(4, 8);
+            let (sources, instructions) = pack::pack(&sources, &plain, lanes);
+            if std::env::var("DBG").is_ok() { eprintln!("{} -> {}", plain.len(), instructions.len()); }
+            // Moving values between lanes lengthens the chains, so a small saving is none.
+            if 5 * instructions.len() < 4 * plain.len() {
+                return Self { sources, instructions, level, vector_bytes };
+            }
+        }
+        let vector_bytes = if vectors == 0 { 16 } else { level.vector_bytes() };
+        Self { sources, instructions, level, vector_bytes }
+    }
+}
+
 impl Code {
     /// No vectors means a single lane.
     pub fn new(
@@ -41,10 +77,9 @@ impl Code {
         vectors: usize,
     ) -> std::io::Result<Self> {
         let program = program.expanded();
-        let (sources, instructions) =
-            instruction::select(&program, inputs, outputs, level == Level::Avx512);
+        let Selected { sources, instructions, level, vector_bytes } =
+            Selected::new(&program, inputs, outputs, level, vectors);
         let instructions = schedule::reorder(&instructions, sources.len(), vectors.max(1));
-        let vector_bytes = if vectors == 0 { 16 } else { level.vector_bytes() };
         let shape = Shape { precision: program.precision(), scalar: vectors == 0, vector_bytes };
         let encoder: &mut dyn Encoder = match level {
             Level::Neon => &mut Neon::new(shape),

@@ -36,6 +36,7 @@ fn cost(action: Action) -> Cost {
         }
         Action::Fused { .. } => (Unit::Multiplier, 1, 4),
         Action::Pairwise(Pairwise::Arithmetic(Binary::Mul)) => (Unit::Multiplier, 1, 3),
+        Action::Spread(_) => (Unit::Adder, 0, 8),
         Action::Select(_) => (Unit::Adder, 2, 5),
         Action::Pairwise(Pairwise::Arithmetic(Binary::Add | Binary::Sub)) => (Unit::Adder, 1, 3),
         _ => (Unit::Adder, 1, 1),
@@ -50,7 +51,7 @@ fn dependencies(instructions: &[Instruction], values: usize) -> (Vec<Vec<usize>>
     for (at, instruction) in instructions.iter().enumerate() {
         let makers = instruction.arguments().iter().filter_map(|&id| maker[id as usize]);
         missing.push(makers.map(|maker| readers[maker].push(at)).count());
-        if !matches!(instruction.action, Action::Store(_)) {
+        if !instruction.action.stores() {
             maker[instruction.result as usize] = Some(at);
         }
     }
@@ -72,7 +73,7 @@ pub(super) fn reorder(instructions: &[Instruction], values: usize, copies: usize
         while let Some(&Reverse((_, at, copy))) = waiting.peek().filter(|next| next.0.0 <= now) {
             waiting.pop();
             let action = instructions[at].action;
-            let rank = if matches!(action, Action::Store(_)) { 0 } else { at + copy * STAGGER };
+            let rank = if action.stores() { 0 } else { at + copy * STAGGER };
             units[cost(action).unit as usize].1.push(Reverse((rank, at, copy)));
         }
         for (free_from, ready) in units.iter_mut().filter(|(free_from, _)| *free_from <= now) {
