@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fasthgf import _core
 from fasthgf.checks import Array, is_traced, numbers
 
 
@@ -20,6 +21,10 @@ class Domain(NamedTuple):
     def holds(self, values: Array) -> Array:
         within = (values >= self.low) & (values <= self.high)
         return within & (values == np.floor(values)) if self.whole else within
+
+    def holds_all(self, values: Array) -> bool:
+        """For float64 values."""
+        return _core.all_within(values, self.low, self.high, self.whole)
 
     def in_dtype(self, dtype: str) -> "Domain":
         """Bounds that guard against overflow shrink with the type's range of exponents."""
@@ -88,6 +93,6 @@ class Field(NamedTuple):
             raise ValueError(f"{label} must be {wanted}, but has shape {array.shape}.")
         if is_traced(array):
             return [array] if array.ndim == 0 else list(array.reshape(-1))
-        if check_domain and not self.domain.holds(array).all():
+        if check_domain and not self.domain.holds_all(array):
             raise ValueError(f"{label} must be {self.domain.description}, but is {value}.")
         return array.reshape(-1).tolist()

@@ -36,7 +36,7 @@ def record(
     plan = open_run.Plan((network.sequence(),), network.edges, network.settings(), rows)
 
     def make() -> FunctionScan:
-        template = trees.passable(start.nested((), ()))
+        template = trees.passable(start.nested())
 
         def job(values: list[Array], rows: Array, running: Array | None) -> tuple[Array, Array]:
             data = open_run.Data(rows, running=running)

@@ -171,7 +171,7 @@ class Extensible(ABC):
             branches or (self.sequence(),), self.edges, self.settings(), trials.rows, record
         )
         data = open_run.Data(trials.data, open_run.split_keys(rng_keys, len(trials.data)), chosen)
-        return open_run.run(plan, start.nested((), ()), data)
+        return open_run.run(plan, start.nested(), data)
 
     def _keep(self, run: filtering.Run | filtering.Outcome) -> None:
         self._run = run

@@ -1,15 +1,12 @@
 """One run of a network over a series of trials."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from fasthgf import _core, backends
 from fasthgf.checks import Array, is_traced, warn
 from fasthgf.model.layout import Layout
-from fasthgf.model.snapshot import Snapshot
+from fasthgf.model.snapshot import Changed, Snapshot
 from fasthgf.model.trials import Rows, Trials
 from fasthgf.typing import Attributes, Divergence
 
@@ -39,55 +36,53 @@ class Run:
         trials: int,
         columns: list[int] | None,
     ) -> None:
-        """`emitted` holds a series for each column."""
+        """`emitted` holds a series for each column.
+
+        `results` end with the divergence. Last beliefs stand before it, or else in the last row.
+        """
         self._trials = trials
         self._start, self._results, self._emitted, self._columns = start, results, emitted, columns
         self.divergence = None if is_traced(results) else divergence_from(results)
 
     @cached_property
     def last_attributes(self) -> Attributes:
-        return self._start.nested(
-            (), zip(self._start.layout.written, self._results[:-3], strict=True)
-        )
+        written = self._start.layout.written
+        if self._columns is not None and len(self._results) == 3:
+            last = Changed(written, self._columns, self._emitted[:, -1].copy())
+        else:
+            last = Changed(written, range(len(written)), self._results)
+        return self._start.nested((), last)
 
     @cached_property
     def node_trajectories(self) -> Attributes | None:
         if self._columns is None:
             return None
-        distinct = list(self._emitted)
-        column_of = dict(zip(self._start.layout.written, self._columns, strict=True))
-
-        def joined(slots: Sequence[int]) -> Array | None:
-            first = column_of.get(slots[0], -1)
-            in_order = all(column_of.get(slot) == at for at, slot in enumerate(slots, first))
-            is_table = isinstance(self._emitted, np.ndarray)
-            return self._emitted[first : first + len(slots)].T if in_order and is_table else None
-
-        changed = zip(column_of, map(distinct.__getitem__, self._columns), strict=True)
-        return self._start.nested((self._trials,), changed, joined)
+        changed = Changed(self._start.layout.written, self._columns, self._emitted)
+        return self._start.nested((self._trials,), changed)
 
 
 def divergence_from(results: Array) -> Divergence | None:
     """Read the last three results of a scan that looks for divergence."""
-    trial, node, code = map(float, results[-3:])
-    cause = _CAUSES[int(code)]
-    return Divergence(int(node), int(trial), cause) if cause else None
+    cause = _CAUSES[int(results[-1])]
+    return Divergence(int(results[-2]), int(results[-3]), cause) if cause else None
 
 
 def run(start: Snapshot, trials: Trials, backend: str, record: bool) -> Run:
     traced = start.traced or is_traced(trials.data)
     runner = backends.load(backends.choose(backend, "JAX tracers" if traced else None))
     start = start.under_jax() if traced else start
-    scan, columns = filter_scan(start, trials.rows, record)
+    # A recorded run need not store its beliefs twice. JAX drops whichever copy nobody reads.
+    last_beliefs = traced or not (record and len(trials.data))
+    scan, columns = filter_scan(start, trials.rows, record, last_beliefs)
     if traced:
         from fasthgf.backends.jax.loop import run_apart
 
         results, emitted = run_apart(scan, start.values, trials.data)
     else:
-        (results,), table = runner.run(scan, start.parameters(), backends.Table.single(trials.data))
+        results, table = runner.run(scan, start.parameters(), backends.Table.single(trials.data))
         # Equal trajectories share a column.
         table.setflags(write=False)
-        emitted = table[0].T
+        results, emitted = results[0], table[0].T
     return Run(start, results, emitted, len(trials.data), columns if record else None)
 
 
@@ -102,19 +97,19 @@ def built_in_values(start: Snapshot) -> tuple[float | None, ...]:
     )
 
 
-def filter_scan(start: Snapshot, rows: Rows, record: bool) -> tuple[_core.Scan, list[int]]:
+def filter_scan(
+    start: Snapshot, rows: Rows, record: bool, last_beliefs: bool = True
+) -> tuple[_core.Scan, list[int]]:
     """The scan, and the column in which it emits each written slot.
 
-    Its results are the written slots' last values, then the divergence.
+    Its results are the written slots' last values, if asked for, then the divergence.
     """
-    layout, simple = start.layout, built_in_values(start)
-    return layout.memo.get(
-        ("filter", rows, simple, record), lambda: _record(layout, rows, simple, record)
-    )
+    key = rows, built_in_values(start), record, last_beliefs
+    return start.layout.memo.get(key, lambda: _record(start.layout, *key))
 
 
 def _record(
-    layout: Layout, rows: Rows, simple: tuple[Any, ...], record: bool
+    layout: Layout, rows: Rows, simple: tuple[Any, ...], record: bool, last_beliefs: bool
 ) -> tuple[_core.Scan, list[int]]:
     fixed = dict(zip(layout.parameter_slots, simple, strict=True))
     readout = _core.Program.selection(layout.dtype, layout.size, layout.written if record else [])
@@ -122,7 +117,7 @@ def _record(
         rows,
         [fixed.get(slot) for slot in range(layout.size)],
         readout,
-        last_beliefs=True,
+        last_beliefs=last_beliefs,
         divergence=True,
     )
     return scan.without_repeats()

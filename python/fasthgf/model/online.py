@@ -98,14 +98,14 @@ class Online(Extensible):
             backends.load(backends.choose(self.backend, self.needs_jax() or "JAX tracers"))
             from fasthgf.model import open_run
 
-            return open_run.predict(self._open(), start.nested((), ()), time_step)
+            return open_run.predict(self._open(), start.nested(), time_step)
         program, slots = layout.memo.get(
             "predictions", lambda: layout.graph.steps(layout.graph.prediction_steps())
         )
         values = [time_step, *start.values[1:]]
         for slot, predicted in zip(slots, program(values), strict=True):
             values[slot] = predicted
-        return start.with_values(values).nested((), ())
+        return start.with_values(values).nested()
 
     def sample(self, n_predictions: int = 1, time_steps: Any = None, rng_key: Any = 0) -> Self:
         """Fill `samples` with possible futures, in which every input is drawn from its prediction.
@@ -132,7 +132,7 @@ class Online(Extensible):
         from fasthgf.model import open_run
 
         key = rng_key if is_traced(rng_key) else sampling.key_words(rng_key)
-        return open_run.sample(self._open(), start.nested((), ()), time_steps, key, paths)
+        return open_run.sample(self._open(), start.nested(), time_steps, key, paths)
 
     def plot_samples(self, *args: Any, **options: Any) -> Any:
         """Draw the last run and a fan of the samples; see `fasthgf.plots.forecast.plot_samples`."""

@@ -11,7 +11,7 @@ from fasthgf.checks import Array, numbers, require_memory, warn
 from fasthgf.fields import NOT_NEGATIVE
 from fasthgf.model.filtering import DivergenceWarning, built_in_values, divergence_from
 from fasthgf.model.layout import Layout
-from fasthgf.model.snapshot import Snapshot
+from fasthgf.model.snapshot import Changed, Snapshot
 from fasthgf.model.trials import row_number
 from fasthgf.typing import Attributes
 
@@ -64,16 +64,16 @@ def sample(start: Snapshot, paths: int, time_steps: Array, key: Any, backend: st
         8 * paths * (len(time_steps) * (random.n_columns + random.n_emitted) + layout.size),
         "Sample fewer paths or trials at a time.",
     )
-    runner, changed = backends.load(backends.choose(backend)), []
+    runner, changed = backends.load(backends.choose(backend)), {}
     for (scan, columns), jobs in zip(scans, (paths, 1), strict=True):
         parameters = np.broadcast_to(start.parameters(), (jobs, layout.size))
         table = random_table(scan, time_steps, seed, range(jobs))
         results, emitted = runner.run(scan, parameters, table)
         emitted = np.broadcast_to(emitted, (*shape, scan.n_emitted))
-        changed += [(slot, emitted[..., column]) for slot, column in columns.items()]
+        changed |= {slot: emitted[..., column] for slot, column in columns.items()}
         if scan is random:
             _warn_of_divergence(results)
-    return start.nested(shape, changed)
+    return start.nested(shape, Changed.of(changed))
 
 
 def _record(layout: Layout, simple: tuple[Any, ...]) -> list[tuple[_core.Scan, dict[int, int]]]:

@@ -1,9 +1,9 @@
 """Reads `attributes` into slots, and writes slots back in the same nested form."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,18 @@ from fasthgf.typing import Attributes
 
 _SHARED_KEYS = {field.name for field in SHARED_FIELDS}
 _UNUSED_BY_SENSORS = ("tonic_volatility", "autoconnection_strength")
+
+
+class Changed(NamedTuple):
+    """New values for some slots: slot `slots[i]` holds `table[columns[i]]`."""
+
+    slots: Sequence[int] = ()
+    columns: Sequence[int] = ()
+    table: Sequence[Array] = ()
+
+    @classmethod
+    def of(cls, values: dict[int, Array]) -> "Changed":
+        return cls(list(values), range(len(values)), list(values.values()))
 
 
 class _Plan:
@@ -41,25 +53,16 @@ class _Plan:
                 and not layout.matters[slots.start]
             ):
                 self.unused.append((node, key, slots.start, field.default[0]))
-        #: Each vector's slots, and where they stand among those of all vectors.
-        self.vectors: list[tuple[list[int], Any]] = []
-        self._elements: list[int] = []
         self.nesting = _core.Nesting(
-            [(node, self._entries(tree)) for node, tree in trees.items()], bounds
+            [(node, _entries(tree)) for node, tree in trees.items()], bounds
         )
-        self.vector_slots = np.array(self._elements, int)
 
-    def _entries(self, tree: dict[str, Any]) -> list[tuple[str, Any]]:
-        entries = []
-        for key, held in tree.items():
-            if isinstance(held, list) and held:
-                start = len(self._elements)
-                self._elements += held
-                self.vectors.append((held, np.s_[..., start : len(self._elements)]))
-            entries.append(
-                (sys.intern(key), self._entries(held) if isinstance(held, dict) else held)
-            )
-        return entries
+
+def _entries(tree: dict[str, Any]) -> list[tuple[str, Any]]:
+    return [
+        (sys.intern(key), _entries(held) if isinstance(held, dict) else held)
+        for key, held in tree.items()
+    ]
 
 
 class Snapshot:
@@ -103,38 +106,15 @@ class Snapshot:
         """The slots as the parameters of one job."""
         return namespace(self.values if self.traced else None).array([self.values])
 
-    def nested(
-        self,
-        shape: tuple[int, ...],
-        changed: Iterable[tuple[int, Array]],
-        joined: Callable[[Sequence[int]], Array | None] = lambda _: None,
-    ) -> Attributes:
-        """Attributes with the leading axes `shape`. Slots not `changed` are broadcast.
-
-        `joined` may give the slots of a vector side by side, which saves copying them.
-        """
-        plan, varying = self._plan, dict(changed)
+    def nested(self, shape: tuple[int, ...] = (), changed: Changed = Changed()) -> Attributes:  # noqa: B008
+        """Attributes with the leading axes `shape`. Slots not `changed` are broadcast."""
         values = self.values
         if self.traced:
             tracers = {slot: value for slot, value in enumerate(values) if is_traced(value)}
-            varying = {slot: _spread(value, shape) for slot, value in tracers.items()} | varying
             values = [0.0 if slot in tracers else value for slot, value in enumerate(values)]
-        fixed, still = np.array(values, self.layout.dtype), (0,) * len(shape)
-        repeated = _repeated(fixed, (*fixed.shape, *shape), (*fixed.strides, *still))
-        columns = [
-            varying[slot] if slot in varying else repeated[slot] for slot in range(len(values))
-        ]
-        elements = _spread(fixed.take(plan.vector_slots), shape)
-
-        def stacked(slots: Sequence[int]) -> Array:
-            view = joined(slots)
-            return _stacked(columns, slots) if view is None else view
-
-        vectors = [
-            elements[part] if varying.keys().isdisjoint(slots) else stacked(slots)
-            for slots, part in plan.vectors
-        ]
-        nested = plan.nesting.write(columns, vectors)
+            given = {slot: changed.table[at] for slot, at in zip(*changed[:2], strict=True)}
+            changed = Changed.of(_spread(tracers, shape) | given)
+        nested = self._plan.nesting.write((values, self.layout.dtype, shape), changed, _joined)
         for (node, group), own in self.own.items():
             holder = nested[node].setdefault(group, {}) if group else nested[node]
             holder.update(_spread(own, shape))
@@ -218,9 +198,12 @@ def require_entries(argument: str, attributes: Attributes, n_nodes: int) -> None
             raise TypeError(f"{argument}[{node}] must be a dict, as must its entry 'temp'.")
 
 
-def _stacked(columns: list[Array], slots: Iterable[int]) -> Array:
-    parts = [columns[slot] for slot in slots]
-    return namespace(parts).stack(parts, axis=-1)
+def _joined(table: Sequence[Array], columns: list[int | None], elements: list[Array]) -> Array:
+    """A vector's elements on the last axis; without a copy, if they stand side by side."""
+    first = columns[0] or 0
+    if isinstance(table, np.ndarray) and columns == list(range(first, first + len(columns))):
+        return np.moveaxis(table[first : first + len(columns)], 0, -1)
+    return namespace(elements).stack(elements, axis=-1)
 
 
 def _copied(value: Any) -> Any:
@@ -229,26 +212,12 @@ def _copied(value: Any) -> Any:
     return copy(value) if isinstance(value, np.ndarray | list) else value
 
 
-def _repeated(values: np.ndarray, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
-    """`numpy.broadcast_to` for a contiguous array, at a fifth of its cost."""
-    view = np.ndarray(shape, values.dtype, values, 0, strides)
-    view.setflags(write=False)
-    return view
-
-
 def _spread(value: Any, shape: tuple[int, ...]) -> Any:
     """`value` with the leading axes `shape`. Text and objects stay as they are."""
     if isinstance(value, dict):
         return {key: _spread(item, shape) for key, item in value.items()}
     if not shape:
         return _copied(value)
-    if (
-        type(value) is np.ndarray
-        and value.dtype.kind in "fiub"
-        and value.size
-        and value.flags.c_contiguous
-    ):
-        return _repeated(value, (*shape, *value.shape), (*[0] * len(shape), *value.strides))
     if isinstance(value, list | tuple):
         return (
             type(value)(_spread(item, shape) for item in value)

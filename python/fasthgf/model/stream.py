@@ -32,13 +32,13 @@ class Stream:
     @property
     def last_attributes(self) -> Attributes:
         if "last" not in self.shown:
-            self.shown["last"] = self.snapshot().nested((), ())
+            self.shown["last"] = self.snapshot().nested()
         return self.shown["last"]
 
     @property
     def node_trajectories(self) -> Attributes:
         if "row" not in self.shown:
-            self.shown["row"] = self.snapshot().nested((1,), ())
+            self.shown["row"] = self.snapshot().nested((1,))
         return self.shown["row"]
 
     def takes_edits(self) -> bool:

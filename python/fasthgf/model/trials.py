@@ -31,6 +31,31 @@ class Trials(NamedTuple):
     observed: Array | None
 
 
+class _Expected(NamedTuple):
+    """What the columns of some inputs' data must hold."""
+
+    kinds: list[Kind]
+    #: Whether categories come as labels.
+    labelled: bool
+    supports: list[list[Domain]]
+    width: int
+    #: The domain of every column, if they all have the same.
+    common: Domain | None
+
+    @classmethod
+    def of(cls, layout: Layout, inputs: tuple[int, ...], columns: int, raw: bool) -> "_Expected":
+        kinds = [layout.kinds[node] for node in inputs]
+        as_labels = [_label_support(kind) for kind in kinds]
+        labelled = any(kind.is_one_hot for kind in kinds) and columns == sum(map(len, as_labels))
+        supports = [
+            [(FINITE if raw else domain).in_dtype(layout.dtype) for domain in support]
+            for support in (as_labels if labelled else [kind.support for kind in kinds])
+        ]
+        domains = [domain for support in supports for domain in support]
+        common = domains[0] if len(set(domains)) == 1 else None
+        return cls(kinds, labelled, supports, len(domains), common)
+
+
 def row_number(row: int) -> str:
     return f"row {row}"
 
@@ -53,22 +78,21 @@ def read_trials(
     `raw` values are for action steps to turn into observations, and so may be any number.
     """
     inputs = layout.inputs if input_idxs is None else chosen_inputs(layout, input_idxs)
-    kinds, values = [layout.kinds[node] for node in inputs], numbers(argument, values)
-    columns = values.shape[1] if values.ndim == 2 else 1
-    labelled = any(kind.is_one_hot for kind in kinds) and columns == sum(
-        len(_label_support(kind)) for kind in kinds
+    values = numbers(argument, values)
+    key = inputs, values.shape[1] if values.ndim == 2 else 1, raw
+    kinds, labelled, supports, width, common = layout.memo.get(
+        key, lambda: _Expected.of(layout, *key)
     )
-    supports = [_label_support(kind) if labelled else kind.support for kind in kinds]
-    if raw:
-        supports = [[FINITE] * len(support) for support in supports]
-    if layout.dtype != "float64":
-        supports = [[domain.in_dtype(layout.dtype) for domain in own] for own in supports]
-    values = _matrix(argument, values, inputs, sum(map(len, supports)))
+    values = _matrix(argument, values, inputs, width)
     mask = None if observed is None else read_mask(observed, len(values), len(inputs), where)
-    mask = _check_values(argument, values, mask, inputs, supports, where)
+    traced = is_traced(values, mask)
+    if traced or not (common and common.holds_all(values)):
+        mask = _check_values(argument, values, mask, inputs, supports, where)
+    if mask is not None and not traced and mask.all():
+        mask = None
     if labelled:
         values = _one_hot(values, kinds)
-    if not raw:
+    if not raw and not traced:
         _check_rows(argument, values, mask, inputs, kinds, where)
     parts = [values] if mask is None else [values, mask]
     steps = None if time_steps is None else _time_steps(time_steps, len(values), layout, where)
@@ -123,8 +147,7 @@ def chosen_inputs(layout: Layout, input_idxs: Any) -> tuple[int, ...]:
     return inputs
 
 
-def _matrix(argument: str, values: Any, inputs: tuple[int, ...], width: int) -> Array:
-    array = numbers(argument, values)
+def _matrix(argument: str, array: Array, inputs: tuple[int, ...], width: int) -> Array:
     if array.ndim == 1 and (width == 1 or not len(array)):
         return array.reshape(len(array), width)
     if array.ndim != 2 or array.shape[1] != width:
@@ -145,12 +168,8 @@ def _check_values(
     inputs: tuple[int, ...],
     supports: list[Any],
     where: Callable[[int], str],
-) -> Array | None:
+) -> Array:
     """Refuse observed values outside their support, and return the mask with NaN marked missing."""
-    traced, first = is_traced(values, mask), supports[0][0]
-    alike = all(domain == first for support in supports for domain in support)
-    if not traced and alike and first.holds(values).all():
-        return None if mask is None or mask.all() else mask
     xp = namespace(values, mask)
     absent, seen, start = xp.isnan(values), [], 0
     for at, (node, support) in enumerate(zip(inputs, supports, strict=True)):
@@ -159,8 +178,7 @@ def _check_values(
         for column, domain in enumerate(support, start):
             domain.require(f"{argument} for node {node}", values[:, column], where, ~seen[-1])
         start += len(support)
-    mask = xp.stack(seen, axis=1)
-    return mask if traced or not mask.all() else None
+    return xp.stack(seen, axis=1)
 
 
 def _label_support(kind: Kind) -> list[Domain]:
@@ -195,7 +213,7 @@ def _check_rows(
     end = 0
     for at, (node, kind) in enumerate(zip(inputs, kinds, strict=True)):
         end += len(kind.support)
-        if not kind.constraint or is_traced(values, mask):
+        if not kind.constraint:
             continue
         (test, description), rows = kind.constraint, values[:, end - len(kind.support) : end]
         bad = test(list(np.ascontiguousarray(rows.T)))[0] == 0

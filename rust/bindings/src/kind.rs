@@ -7,6 +7,7 @@ use fasthgf_core::num::{Precision, Program};
 use fasthgf_core::rules::family::{Distribution, Family, Parameter};
 use fasthgf_core::rules::field::{Domain, Field};
 use fasthgf_core::rules::{Kind, Network, Rule, Setting, Structure};
+use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 
 use crate::call::{parse, raise};
@@ -23,6 +24,16 @@ pub fn describe_domain(domain: Domain) -> DescribedDomain {
 
 pub fn describe_field(field: Field) -> DescribedField {
     (field.name, field.default, field.is_vector, describe_domain(field.domain))
+}
+
+/// Whether every value is within the bounds and, if `whole`, a whole number.
+#[pyfunction]
+pub fn all_within(values: PyReadonlyArrayDyn<'_, f64>, low: f64, high: f64, whole: bool) -> bool {
+    // Adding this rounds, and unlike `floor` it vectorises on every CPU.
+    const ROUNDER: f64 = (1u64 << 52) as f64;
+    let is_whole = |size: f64| (size >= ROUNDER) | (size + ROUNDER - ROUNDER == size);
+    let holds = |value: f64| (low <= value) & (value <= high) & (!whole | is_whole(value.abs()));
+    values.as_array().fold(true, |all, &value| all & holds(value))
 }
 
 #[derive(FromPyObject)]

@@ -13,6 +13,7 @@ mod online;
 mod plan;
 mod posterior;
 mod program;
+mod repeated;
 mod response;
 mod scan;
 
@@ -50,6 +51,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<fit::PyOptimiser>()?;
     module.add_class::<graph::PyGraph>()?;
     module.add_class::<kind::PyKind>()?;
+    module.add_function(wrap_pyfunction!(kind::all_within, module)?)?;
     module.add_class::<online::Stepper>()?;
     module.add_class::<plan::Planner>()?;
     module.add_function(wrap_pyfunction!(plan::forecast, module)?)?;

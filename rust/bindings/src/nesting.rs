@@ -1,8 +1,12 @@
 //! Moves numbers between a network's nested dictionaries and its flat slots.
 
 use numpy::{PyArray1, PyArrayMethods};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyString};
+
+use crate::call::parse;
+use crate::repeated::Repeated;
 
 /// One key of a dictionary.
 #[derive(FromPyObject)]
@@ -55,22 +59,47 @@ impl Reading {
     }
 }
 
-fn write<'py>(
-    entries: &[Entry],
-    columns: &Bound<'py, PyList>,
-    vectors: &mut impl Iterator<Item = Bound<'py, PyAny>>,
-) -> PyResult<Bound<'py, PyDict>> {
-    let holder = PyDict::new(columns.py());
-    for entry in entries {
-        match entry {
-            Entry::Number(key, slot) => holder.set_item(key, columns.get_item(*slot)?),
-            Entry::Vector(key, slots) => {
-                holder.set_item(key, (!slots.is_empty()).then(|| vectors.next()))
-            }
-            Entry::Group(key, entries) => holder.set_item(key, write(entries, columns, vectors)?),
-        }?;
+/// The arguments of `write`, and the arrays made so far.
+struct Writing<'py> {
+    fixed: Repeated<'py>,
+    /// By slot.
+    columns: Vec<Option<usize>>,
+    table: Bound<'py, PyAny>,
+    join: Bound<'py, PyAny>,
+    by_column: Vec<Option<Bound<'py, PyAny>>>,
+}
+
+impl<'py> Writing<'py> {
+    fn number(&mut self, slot: usize) -> PyResult<Bound<'py, PyAny>> {
+        let Some(column) = self.columns[slot] else { return self.fixed.number(slot) };
+        let made = match self.by_column[column].take() {
+            Some(made) => made,
+            None => self.table.get_item(column)?,
+        };
+        Ok(self.by_column[column].insert(made).clone())
     }
-    Ok(holder)
+
+    fn vector(&mut self, slots: &[usize]) -> PyResult<Bound<'py, PyAny>> {
+        let columns: Vec<_> = slots.iter().map(|&slot| self.columns[slot]).collect();
+        if columns.iter().all(Option::is_none) {
+            return self.fixed.vector(slots);
+        }
+        let parts = slots.iter().map(|&slot| self.number(slot)).collect::<PyResult<Vec<_>>>()?;
+        self.join.call1((&self.table, columns, parts))
+    }
+
+    fn dict(&mut self, entries: &[Entry]) -> PyResult<Bound<'py, PyDict>> {
+        let holder = PyDict::new(self.table.py());
+        for entry in entries {
+            match entry {
+                Entry::Number(key, slot) => holder.set_item(key, self.number(*slot)?),
+                Entry::Vector(key, slots) if slots.is_empty() => holder.set_item(key, None::<bool>),
+                Entry::Vector(key, slots) => holder.set_item(key, self.vector(slots)?),
+                Entry::Group(key, entries) => holder.set_item(key, self.dict(entries)?),
+            }?;
+        }
+        Ok(holder)
+    }
 }
 
 #[pymethods]
@@ -97,15 +126,33 @@ impl PyNesting {
         Some((values?, reading.has_own_keys))
     }
 
-    /// Nested dictionaries from a column per slot and, in order, an array per vector.
+    /// Nested dictionaries with the leading axes `shape`. Each of `slots` takes its column of
+    /// `table`, and the others repeat their value. A vector with a column in it is made by
+    /// `join(table, columns, elements)`.
     fn write<'py>(
         &self,
-        columns: &Bound<'py, PyList>,
-        vectors: &Bound<'py, PyList>,
+        fixed: (Vec<f64>, String, Vec<usize>),
+        changed: (Vec<usize>, Vec<usize>, Bound<'py, PyAny>),
+        join: Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyDict>> {
-        let (nested, mut vectors) = (PyDict::new(columns.py()), vectors.iter());
+        let ((values, dtype, shape), (slots, columns, table)) = (fixed, changed);
+        let (py, width) = (table.py(), table.len()?);
+        let fits = slots.iter().all(|&slot| slot < values.len())
+            && columns.iter().all(|&column| column < width);
+        if !fits || values.len() != self.bounds.len() {
+            return Err(PyValueError::new_err("the values do not fit the network"));
+        }
+        let mut writing = Writing {
+            columns: vec![None; values.len()],
+            fixed: Repeated::new(py, values, parse("dtype", &dtype)?, shape),
+            by_column: vec![None; width],
+            table,
+            join,
+        };
+        slots.into_iter().zip(columns).for_each(|(slot, at)| writing.columns[slot] = Some(at));
+        let nested = PyDict::new(py);
         for (node, entries) in &self.nodes {
-            nested.set_item(node, write(entries, columns, &mut vectors)?)?;
+            nested.set_item(node, writing.dict(entries)?)?;
         }
         Ok(nested)
     }

@@ -15,10 +15,15 @@ pub fn sigmoid<T: Real>(x: T) -> T {
 
 /// `sigmoid(x)` and `sigmoid(-x)`, each to full relative accuracy and without a floor.
 pub fn sigmoid_pair<T: Real>(x: T) -> (T, T) {
-    let odds = (-x).at_most(x).exp();
-    let large = (odds + 1.0).recip();
-    let (small, negative) = (odds * large, x.below(0.0));
-    (negative.select(small, large), negative.select(large, small))
+    weighted_sigmoid_pair(x, 1.0.into())
+}
+
+/// [`sigmoid_pair`] of `x + ln(weight)`.
+pub fn weighted_sigmoid_pair<T: Real>(x: T, weight: T) -> (T, T) {
+    let (odds, negative) = ((-x).at_most(x).exp(), x.below(0.0));
+    let (yes, no) = (negative.select(odds, 1.0) * weight, negative.select(1.0, odds));
+    let scale = (yes + no).recip();
+    (yes * scale, no * scale)
 }
 
 /// `ln(1 + exp(x))`.

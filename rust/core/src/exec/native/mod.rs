@@ -56,7 +56,6 @@ impl Selected {
             let (sources, plain) = select(level);
             let lanes = vector_bytes / program.precision().pick(4, 8);
             let (sources, instructions) = pack::pack(&sources, &plain, lanes);
-            if std::env::var("DBG").is_ok() { eprintln!("{} -> {}", plain.len(), instructions.len()); }
             // Moving values between lanes lengthens the chains, so a small saving is none.
             if 5 * instructions.len() < 4 * plain.len() {
                 return Self { sources, instructions, level, vector_bytes };

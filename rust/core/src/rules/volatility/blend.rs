@@ -5,7 +5,7 @@
 
 use super::child::{Child, Fit};
 use super::{Gaussian, Prior};
-use crate::num::special::sigmoid_pair;
+use crate::num::special::weighted_sigmoid_pair;
 use crate::num::{Real, sum};
 
 pub(super) fn unbounded<T: Real>(
@@ -52,7 +52,7 @@ impl<T: Real> Energy<'_, T> {
         for _ in 1..newton_steps {
             second = self.newton_step(second.mean, &self.fits(second.mean), first);
         }
-        let (share, rest) = sigmoid_pair(self.rise(first.mean, second.mean));
+        let (share, rest) = self.shares(first.mean, second.mean);
         let gap = first.mean - second.mean;
         let within = rest.mul_add(first.precision.recip(), share * second.precision.recip());
         Gaussian {
@@ -67,13 +67,23 @@ impl<T: Real> Energy<'_, T> {
             * -0.5
     }
 
-    /// `at(to) - at(from)`, at half the cost.
-    fn rise(&self, from: T, to: T) -> T {
+    /// `exp(at(to))` and `exp(at(from))`, scaled to sum to 1.
+    fn shares(&self, from: T, to: T) -> (T, T) {
         let Gaussian { mean, precision } = self.prior.belief();
+        let (mut cost, mut weight) = (T::from(0.0), T::from(1.0));
+        for (at, child) in self.children.iter().enumerate() {
+            let ((new, new_variance), (old, old_variance)) =
+                (child.cost_and_variance(to), child.cost_and_variance(from));
+            let shrinkage = old_variance * new_variance.recip();
+            cost = cost + (new - old);
+            // A root costs less than a logarithm, but a product of several could overflow.
+            match at {
+                0 => weight = shrinkage.sqrt(),
+                _ => cost = cost - shrinkage.ln_positive(),
+            }
+        }
         let further = (to - from) * ((to - mean) + (from - mean));
-        further
-            .mul_add(precision, sum(self.children.iter().map(|child| child.cost_above(to, from))))
-            * -0.5
+        weighted_sigmoid_pair(further.mul_add(precision, cost) * -0.5, weight)
     }
 
     fn fits(&self, x: T) -> Vec<Fit<T>> {

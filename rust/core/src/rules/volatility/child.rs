@@ -69,7 +69,7 @@ impl<T: Real> Child<T> {
     }
 
     /// `cost` less the log of the variance, and the variance.
-    fn cost_and_variance(&self, x: T) -> (T, T) {
+    pub(super) fn cost_and_variance(&self, x: T) -> (T, T) {
         let variance = self.previous_variance + self.step_at(x);
         let past_limit = self.log_step_at(x) - self.log_step_at(x).at_most(T::exponent_limit());
         (self.squared_error.mul_add(variance.recip(), past_limit), variance)
@@ -79,13 +79,6 @@ impl<T: Real> Child<T> {
     pub(super) fn cost(&self, x: T) -> T {
         let (cost, variance) = self.cost_and_variance(x);
         variance.ln_positive() + cost
-    }
-
-    /// `cost(x) - cost(origin)`, with one logarithm.
-    pub(super) fn cost_above(&self, x: T, origin: T) -> T {
-        let ((cost, variance), (base, base_variance)) =
-            (self.cost_and_variance(x), self.cost_and_variance(origin));
-        (variance * base_variance.recip()).ln_positive() + (cost - base)
     }
 
     /// The slope of its term of the energy.
