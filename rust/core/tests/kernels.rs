@@ -1,7 +1,7 @@
 //! Every SIMD level that the machine has, against the system's mathematics and direct evaluation.
 
-use fasthgf_core::exec::{Level, Map};
-use fasthgf_core::num::{Float, Lanes, Program, Real, Sym, special};
+use fasthgf_core::exec::{Jobs, Level, Map, Runner, Table, Watch};
+use fasthgf_core::num::{Float, Lanes, Program, Real, Scan, Stepped, Sym, special, sum};
 
 /// A seeded stream of numbers in `[0, 1)`.
 fn uniform(mut state: u64) -> impl FnMut() -> f64 {
@@ -48,7 +48,7 @@ fn signed_decades(u: f64) -> f64 {
 
 #[test]
 fn elementary_functions_match_libm() {
-    assert_accurate("exp", Real::exp, libm::exp, |u| 160.0 * u - 80.0, 0.0);
+    assert_accurate("exp", Real::exp, libm::exp, |u| 10.0 * u - 5.0, 0.0);
     assert_accurate("ln", Real::ln, libm::log, |u| (170.0 * u - 95.0).exp(), 0.0);
     assert_accurate("ln", Real::ln, libm::log, |u| 0.5 + u, 1e-30);
     assert_accurate("ln_1p", Real::ln_1p, libm::log1p, |u| signed_decades(u).max(-0.99), 0.0);
@@ -57,6 +57,17 @@ fn elementary_functions_match_libm() {
     assert_accurate("sin", Real::sin, libm::sin, |u| 200.0 * u - 100.0, 1e-3);
     assert_accurate("cos", Real::cos, libm::cos, |u| 200.0 * u - 100.0, 1e-3);
     assert_accurate("ln_gamma", special::ln_gamma, libm::lgamma, |u| (20.0 * u - 10.0).exp(), 30.0);
+}
+
+#[test]
+fn exp_errs_by_less_than_a_rounding_of_its_argument() {
+    let points: Vec<_> = (50..7000).flat_map(|at| [0.1, -0.1].map(|to| to * at as f64)).collect();
+    for level in Level::available() {
+        for (&x, value) in points.iter().zip(apply::<f64>(level, Real::exp, &points)) {
+            let error = (value / libm::exp(x) - 1.0).abs();
+            assert!(error < f64::EPSILON * (x.abs() + 4.0), "exp({x}) on {level:?}");
+        }
+    }
 }
 
 #[test]
@@ -165,4 +176,62 @@ fn assert_formulas_agree<F: Float>() {
 fn compiled_formulas_equal_direct_ones() {
     assert_formulas_agree::<f32>();
     assert_formulas_agree::<f64>();
+}
+
+/// Copies of one formula that share a sum, and hand some of their state on to a neighbour.
+fn parallel_branches<F: Float>(seed: u64, branches: usize) -> Scan {
+    const ROLES: usize = 5;
+    let place = |branch: usize, role: usize| match seed % 2 {
+        0 => branch % branches * ROLES + role,
+        _ => role * branches + branch % branches,
+    };
+    let step = |_: &[Sym], state: &[Sym], row: &[Sym]| {
+        let (mut next, shared) = (state.to_vec(), sum(state[..branches].iter().copied()));
+        let mut emitted = next.clone();
+        for branch in 0..branches {
+            let own = (0..ROLES).map(|role| state[place(branch, role)]);
+            let inputs: Vec<_> = own.chain([shared, row[branch], row[0]]).collect();
+            let outputs = random_formula(seed, &inputs, 2 * ROLES);
+            for role in 0..ROLES {
+                next[place(branch + role / 3, role)] =
+                    if role == 4 { inputs[0] } else { outputs[role] };
+                emitted[place(branch, role)] = outputs[ROLES + role];
+            }
+        }
+        Stepped { state: next, emitted }
+    };
+    let last = |_: &[Sym], state: &[Sym]| state.to_vec();
+    Scan::record(F::PRECISION, branches * ROLES, branches, <[Sym]>::to_vec, step, last)
+}
+
+fn assert_lone_jobs_agree<F: Float>() {
+    const ROWS: usize = 6;
+    for seed in 0..24 {
+        let (scan, mut draw) = (parallel_branches::<F>(seed, 2 + seed as usize), uniform(seed));
+        let mut numbers = |count| Vec::from_iter((0..count).map(|_| F::narrow(4.0 * draw() - 2.0)));
+        let (parameters, values) = (numbers(scan.parameters()), numbers(ROWS * scan.columns()));
+        for level in Level::available() {
+            let runner = Runner::<F>::at_level(scan.clone(), level);
+            let [alone, pair] = [1, 2].map(|count| {
+                let mut results = vec![F::default(); count * scan.results()];
+                let mut emitted = vec![F::default(); count * ROWS * scan.emitted()];
+                let jobs = Jobs {
+                    series: &vec![0; count],
+                    parameters: &parameters.repeat(count),
+                    results: &mut results,
+                    emitted: &mut emitted,
+                };
+                let table = Table { values: &values, bounds: &[0, ROWS] };
+                runner.run(table, jobs, &Watch::default()).unwrap();
+                [&results[..scan.results()], &emitted[..ROWS * scan.emitted()]].concat()
+            });
+            assert_eq!(alone, pair, "seed {seed}, {level:?}");
+        }
+    }
+}
+
+#[test]
+fn a_lone_job_that_fills_its_lanes_gives_the_bits_of_a_batch() {
+    assert_lone_jobs_agree::<f32>();
+    assert_lone_jobs_agree::<f64>();
 }

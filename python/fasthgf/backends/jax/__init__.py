@@ -44,7 +44,7 @@ def run(
 def _run_traced(
     scan: Scan, parameters: Array, data: tuple[loop.Padded, Array]
 ) -> tuple[Array, Array]:
-    fixed, series = loop.by_job(parameters, data[1])
+    fixed, series = loop.by_job(scan, parameters, data[1])
     return _loop_of(scan)(scan, fixed, data[0], series)
 
 
@@ -74,16 +74,19 @@ def _run_in_blocks(
     blocks = math.ceil(jobs / (len(devices) * (_CPU_JOBS if on_cpu else _ACCELERATOR_JOBS)))
     size = math.ceil(jobs / (blocks * len(devices))) * len(devices)
     mesh = Mesh(np.array(devices), "jobs")
-    split, shared = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in (["jobs"], []))
     with concretely():
-        data = jax.device_put(loop.Padded.of(table), shared)
+        data = jax.device_put(loop.Padded.of(table), NamedSharding(mesh, PartitionSpec()))
+
+    def shard(array: Array) -> Array:
+        axes = *[None] * (array.ndim - 1), "jobs"
+        return jax.device_put(array, NamedSharding(mesh, PartitionSpec(*axes)))
 
     def run_block(first: int) -> int:
         # The last block repeats its last job, so that one compiled shape serves all.
         block, end = np.minimum(np.arange(first, first + size), jobs - 1), min(first + size, jobs)
         with concretely():
-            own = loop.by_job(parameters[block], series[block])
-            fixed, own_series = jax.device_put(own, split) if len(devices) > 1 else own
+            own = loop.by_job(scan, parameters[block], series[block])
+            fixed, own_series = jax.tree.map(shard, own) if len(devices) > 1 else own
             answers = _loop_of(scan)(scan, fixed, data, own_series)
         for whole, part in zip((results, emitted), answers, strict=True):
             whole[first:end] = np.asarray(part)[: end - first]

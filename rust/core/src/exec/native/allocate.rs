@@ -106,15 +106,23 @@ impl<'a> Allocator<'a> {
         let mut constant = |value: f64, first_lane: usize| {
             let vector = &mut constants.first::<u8>(offset + shape.vector_bytes)[offset..];
             match shape.precision {
-                Precision::Single => bytemuck::cast_slice_mut(vector)[first_lane..].fill(value as f32),
+                Precision::Single => {
+                    bytemuck::cast_slice_mut(vector)[first_lane..].fill(value as f32)
+                }
                 Precision::Double => bytemuck::cast_slice_mut(vector)[first_lane..].fill(value),
             }
             offset += shape.vector_bytes;
-            Some(Address { base: Base::Constants, offset: offset - shape.vector_bytes, single: false })
+            Some(Address {
+                base: Base::Constants,
+                offset: offset - shape.vector_bytes,
+                single: false,
+            })
         };
         for (id, &source) in self.sources.iter().enumerate() {
             match source {
-                Source::Constant(value) => self.values[id * self.copies].memory = constant(value, 0),
+                Source::Constant(value) => {
+                    self.values[id * self.copies].memory = constant(value, 0)
+                }
                 // A blend reads the sign.
                 Source::LanesFrom(lane) => self.values[id].memory = constant(-0.0, lane),
                 Source::Run(port) => {

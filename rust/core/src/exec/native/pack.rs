@@ -106,8 +106,8 @@ impl Classes {
             });
             members[own].push(id);
             class[id as usize] = own;
-            place[id as usize] =
-                arguments.iter().map(|&at| place[at as usize]).sum::<f64>() / arguments.len() as f64;
+            place[id as usize] = arguments.iter().map(|&at| place[at as usize]).sum::<f64>()
+                / arguments.len() as f64;
             makers[id as usize] = Some(Instruction::new(instruction.action, id, &arguments));
         }
         Self { makers, class, place, members }
