@@ -32,6 +32,16 @@ def output_of(code, **environment):
     return done.stdout
 
 
+def test_loading_the_jax_backend_inside_jit_does_not_compile_twice():
+    traces = output_of(
+        "import jax, fasthgf\n"
+        "model = fasthgf.Model(fasthgf.Network().add_nodes().add_nodes(value_children=0))\n"
+        "f = jax.jit(lambda m: print('traced') or model.log_likelihood({'x_1_mean': m}, [1.0]))\n"
+        "f(0.0), f(0.0)"
+    )
+    assert traces.split() == ["traced"]
+
+
 def test_a_first_result_loads_no_package_but_numpy():
     loaded = output_of(
         "import sys; before = set(sys.modules); import fasthgf\n"

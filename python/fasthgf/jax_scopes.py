@@ -6,14 +6,13 @@ from typing import Any
 
 import jax
 import jax.experimental
-import jax.extend.core
 
-# Older releases of JAX keep these elsewhere.
+# Not from jax.extend: importing that during a trace makes JAX compile the user's function twice.
+from jax._src.core import get_opaque_trace_state
+
+# Older releases of JAX keep this elsewhere.
 _home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental
 enable_x64 = _home.enable_x64
-_core_home: Any = (
-    jax.extend.core if hasattr(jax.extend.core, "get_opaque_trace_state") else jax.core
-)
 
 
 @contextmanager
@@ -25,6 +24,6 @@ def concretely() -> Iterator[None]:
 
 def transforming() -> bool:
     """Whether the caller is inside `jit`, `vmap`, `grad` or the like."""
-    here = _core_home.get_opaque_trace_state("nnx")
+    here = get_opaque_trace_state("nnx")
     with jax.core.eval_context():
-        return here != _core_home.get_opaque_trace_state("nnx")
+        return here != get_opaque_trace_state("nnx")

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal
+from jax._src.core import Literal
 
 from fasthgf.jax_scopes import concretely
 from fasthgf.tracing import arrays
