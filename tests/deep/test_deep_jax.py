@@ -1,15 +1,23 @@
 """JAX transformations, optax, and users' coupling functions."""
 
+import copy
+
 import numpy as np
 import pytest
 from deep.nets import ADAM, assert_same, data, small
+
+from fasthgf import DeepNetwork
 
 OPTIMISERS = {
     "adamw": (True, lambda optax: optax.adamw(0.01, weight_decay=0.1)),
     "momentum": (True, lambda optax: optax.sgd(0.01, momentum=0.9, nesterov=True)),
     "adagrad": (True, lambda optax: optax.adagrad(0.1)),
     "schedule": (True, lambda optax: optax.adam(optax.cosine_decay_schedule(0.01, 4))),
-    "clipped": (False, lambda optax: optax.chain(optax.clip_by_global_norm(0.1), optax.adam(0.01))),
+    "by_matrix": (
+        False,
+        lambda optax: optax.chain(optax.clip_by_block_rms(0.01), optax.adam(0.01)),
+    ),
+    "clipped": (True, lambda optax: optax.chain(optax.clip_by_global_norm(0.1), optax.adam(0.01))),
     "masked": (False, lambda optax: optax.adamw(0.01, weight_decay=0.5, mask=[True, False])),
 }
 
@@ -17,8 +25,8 @@ OPTIMISERS = {
 @pytest.mark.parametrize("name", OPTIMISERS)
 def test_an_optax_optimiser_steps_as_optax_does(jax, optax, name, backend):
     traced, make = OPTIMISERS[name]
-    if backend == "jax" and name not in ("schedule", "clipped"):
-        pytest.skip("the two sorts of optimiser are enough")
+    if backend == "jax" and name not in ("schedule", "clipped", "by_matrix"):
+        pytest.skip("the three sorts of optimiser are enough")
     optimiser, (x, y) = make(optax), data(5)
     net = small("identity", predict_precision=False, backend=backend)
     weights = net.get_weights()
@@ -38,6 +46,40 @@ def test_an_optax_optimiser_steps_as_optax_does(jax, optax, name, backend):
     assert (net.machine().training(optimiser).rule.apply is None) == traced
 
 
+@pytest.mark.parametrize("rows", [1, 40])
+def test_clipping_sees_the_norm_of_every_sort_of_weight(optax, rows, backend):
+    def stepped(optimiser):
+        net = DeepNetwork("tanh", backend=backend).add_layer(21).add_layer(130)
+        net.add_layer(130, fully_connected=False, add_constant_input=False).add_layer(3)
+        old = net.get_weights()
+        net.fit(x, y, optimiser, batch_size=rows if rows > 1 else None, check_gradient_health=False)
+        return np.hstack([np.ravel(a - b) for a, b in zip(old, net.get_weights(), strict=True)])
+
+    x, y = np.split(np.random.default_rng(0).normal(size=(rows, 24)), [3], axis=1)
+    change = stepped(optax.chain(optax.clip_by_global_norm(0.1), optax.sgd(1.0)))
+    assert np.linalg.norm(change) == pytest.approx(0.1, 1e-4)
+
+
+def test_a_long_fit_takes_any_optimiser_into_a_compiled_loop(optax):
+    optimiser, (x, y) = OPTIMISERS["by_matrix"][1](optax), data(100)
+    nets = [small(backend=name, predict_precision=False) for name in ("auto", "rust")]
+    for net in nets:
+        net.fit(x, y, optimiser).batch_update(x, y, optimiser)
+    assert_same(*nets, 1e-3)
+
+
+def test_memory_that_batches_use_again_holds_no_live_state():
+    (x, y), nets = data(), [small(backend=name) for name in ("jax", "rust")]
+    for net in nets:
+        net.batch_update(x, y, ADAM).batch_update(x, y, ADAM)
+        with pytest.raises(FloatingPointError):
+            net.batch_update(x, y * 1e38, ADAM)
+        net.batch_update(x, y, ADAM, sample_weight=0).batch_update(x, y, ADAM)
+        copy.copy(net).batch_update(x, y, ADAM).batch_update(x, y, ADAM)
+        net.batch_update(x, y, ADAM)
+    assert_same(*nets, 1e-3)
+
+
 def test_optax_adam_and_ours_share_their_state(optax):
     x, y = data()
     mixed = small().fit(x, y, optax.adam(0.01)).fit(x, y, ADAM).fit(x, y, optax.adam(0.01))
@@ -45,7 +87,7 @@ def test_optax_adam_and_ours_share_their_state(optax):
 
 
 def test_the_state_of_any_optax_optimiser_is_saved(optax, tmp_path):
-    optimiser, (x, y) = OPTIMISERS["clipped"][1](optax), data(3)
+    optimiser, (x, y) = OPTIMISERS["by_matrix"][1](optax), data(3)
     net = small().fit(x, y, optimiser).save(tmp_path / "net")
     assert_same(small().load(tmp_path / "net").fit(x, y, optimiser), net.fit(x, y, optimiser))
 

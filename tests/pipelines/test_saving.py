@@ -50,7 +50,7 @@ def test_an_optax_schedule_is_saved(backend, tmp_path):
 
 def test_python_code_must_be_given_again(tmp_path):
     optax, path = pytest.importorskip("optax"), tmp_path / "pipeline"
-    clipped = optax.chain(optax.clip_by_global_norm(0.1), optax.adam(0.01))
+    clipped = optax.chain(optax.clip_by_block_rms(0.1), optax.adam(0.01))
     pipeline, batch = trained("mlp", clipped)
     pipeline.save(path)
     with pytest.raises(ValueError, match=r"parts\[0\].optimiser is Python code"):

@@ -1,12 +1,13 @@
 """What passes between a deep network and its backend."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fasthgf._core import DeepOptimiser
+from fasthgf._core import DeepOptimiser, Program
 from fasthgf.backends.deep.structure import Request, Structure
 from fasthgf.checks import Array
 
@@ -34,6 +35,20 @@ class Rule(NamedTuple):
     apply: Callable[[Matrices, Matrices, Moments], tuple[Matrices, Moments]] | None = None
 
 
+_compiled = lru_cache(maxsize=64)(DeepOptimiser)
+
+
+class Formula(NamedTuple):
+    """A traced optimiser. It holds no Python function, so files and pickles can keep it."""
+
+    program: Program
+    moments: tuple[tuple[str, float], ...]
+    keys: frozenset[str]
+
+    def rule(self) -> Rule:
+        return Rule(_compiled(self.program), self.moments, self.keys)
+
+
 class Job(NamedTuple):
     """Steps to run. Every input has a row for each row of the first, and `batch` divides those."""
 
@@ -47,6 +62,19 @@ class Job(NamedTuple):
     gain: float = 1.0
     #: The places in the flattened units' table that are kept from each step.
     recorded: NDArray[np.uintp] | None = None
+    #: For one of a series of steps: the `spare` of the last `Result`, which this job uses up.
+    spare: Sequence[Array] | None = None
+
+    def part(self, first: int, end: int) -> "Job":
+        """The steps on these rows."""
+        steps, weights = self.time_steps, self.row_weights
+        if isinstance(steps, np.ndarray):
+            steps = steps[first // self.batch : end // self.batch]
+        return self._replace(
+            inputs=[values[first:end] for values in self.inputs],
+            time_steps=steps,
+            row_weights=None if weights is None else weights[first:end],
+        )
 
 
 class Result(NamedTuple):
@@ -58,6 +86,8 @@ class Result(NamedTuple):
     #: None, or the first step that met a value which is not finite and its layer, which is -1 for
     #: the predictors. While tracing it is always such a pair, whose step is -1 if none failed.
     failure: Array
+    #: Arrays of the old state, whose memory a later job may take once that state is given up.
+    spare: Sequence[Array] = ()
 
 
 class DeepBackend(Protocol):
@@ -70,5 +100,5 @@ class DeepBackend(Protocol):
     def run(
         self, structure: Structure, job: Job, weights: Weights, units: Array, moments: Moments
     ) -> Result:
-        """Run the steps of `job`. No argument changes."""
+        """Run the steps of `job`. No argument changes, except for its `spare`."""
         ...

@@ -37,7 +37,7 @@ def unpack(structure: Structure, weights: Weights) -> list[Array]:
 
 def run(structure: Structure, job: Job, weights: Weights, units: Array, moments: Moments) -> Result:
     """See `DeepBackend.run`."""
-    request, inputs, batch, time_steps, rule, row_weights, gain, recorded = job
+    request, inputs, batch, time_steps, rule, row_weights, gain, recorded, _ = job
     learning = None
     if rule is not None:
         if rule.apply is not None:
@@ -65,12 +65,7 @@ def _run_stepwise(
     gradient_rule, matrices = job.rule._replace(apply=None), unpack(structure, weights)
     outputs, records = [], []
     for step, first in enumerate(range(0, len(job.inputs[0]), job.batch)):
-        rows = slice(first, first + job.batch)
-        one = job._replace(
-            inputs=[values[rows] for values in job.inputs],
-            row_weights=None if job.row_weights is None else job.row_weights[rows],
-            rule=gradient_rule,
-        )
+        one = job.part(first, first + job.batch)._replace(rule=gradient_rule)
         result = run(structure, one, weights, units, {})
         failed = [result.failure[1]] if result.failure else []
         if not failed and result.weights is not weights:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,26 @@ from jax import lax
 from fasthgf.backends.deep.interface import COUNT, Job, Matrices, Moments, Result, Rule, Weights
 from fasthgf.backends.deep.structure import FIELD_ROWS, Request, Structure
 from fasthgf.backends.jax.deep_sweep import Fields, Sinks, sweep
+from fasthgf.backends.jax.kernels import ONE_THREAD, as_one_kernel
 from fasthgf.backends.jax.products import dot
 from fasthgf.backends.jax.replay import evaluate, precision
 from fasthgf.checks import Array, is_traced
 from fasthgf.jax_scopes import concretely
 
 _CARRIED = [FIELD_ROWS[name] for name in ("precision", "mean_vol", "precision_vol")]
+_FEW_WEIGHTS = 1 << 19
+
+
+class _Manner(NamedTuple):
+    """All that a compiled run is made for."""
+
+    structure: Structure
+    request: Request
+    rule: Rule | None
+    batch: int
+    #: Whether each step looks for values that are not finite, or only the last.
+    careful: bool
+    one_kernel: bool
 
 
 def _split(structure: Structure, matrices: Matrices) -> Weights:
@@ -53,17 +67,24 @@ def unpack(structure: Structure, weights: Weights) -> list[Array]:
 
 def run(structure: Structure, job: Job, weights: Weights, units: Array, moments: Moments) -> Result:
     """See `DeepBackend.run`. Tracers give tracers, in JAX's precision."""
-    request, inputs, batch, time_steps, rule, row_weights, gain, recorded = job
-    fixed = (structure, request, rule and rule._replace(settings=()), batch)
+    request, inputs, batch, time_steps, rule, row_weights, gain, recorded, spare = job
     numbers = (time_steps, gain, rule.settings if rule else (), row_weights, recorded)
-    state = (weights, units, moments)
+    rule, state = rule and rule._replace(settings=()), (weights, units, moments)
+    one_step, retired = len(inputs[0]) == batch, []
     if is_traced(inputs, state):
-        changed, outputs, record, failure = _run(*fixed, True, state, inputs, numbers)
+        how = _Manner(structure, request, rule, batch, careful=True, one_kernel=False)
+        changed, outputs, record, failure = _compiled(how, state, inputs, numbers)
     else:
+        light = not (one_step or request.batched) and _is_light(structure, rule)
+        compiled = _compiled_for_one_thread if light else _compiled
+        if spare is not None and rule is not None and rule.moments:
+            retired = jax.tree.leaves([moments[name] for name, _ in rule.moments])
+            compiled = partial(_compiled_into, _spare_like(retired, spare))
         # A value that is not finite stays so. Only to find the step is every one checked.
-        for careful in (len(inputs[0]) == batch, True):
+        for careful in (one_step, True):
+            how = _Manner(structure, request, rule, batch, careful, one_kernel=light)
             with concretely():
-                changed, outputs, record, failure = _run(*fixed, careful, state, inputs, numbers)
+                changed, outputs, record, failure = compiled(how, state, inputs, numbers)
             step, layer = np.asarray(failure).tolist()
             if careful or step < 0:
                 break
@@ -71,21 +92,31 @@ def run(structure: Structure, job: Job, weights: Weights, units: Array, moments:
     weights, units, moments = (
         old if new is None else new for old, new in zip(state, changed, strict=True)
     )
-    return Result(weights, units, moments, outputs, record, failure)
+    return Result(weights, units, moments, outputs, record, failure, retired)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3, 4))
+def _is_light(structure: Structure, rule: Rule | None) -> bool:
+    """Whether a row's step is plain arithmetic, too short to share between threads."""
+    users_code = any(layer.coupling.function for layer in structure.layers) or (rule and rule.apply)
+    return structure.weight_starts[-1] < _FEW_WEIGHTS and not users_code
+
+
+def _spare_like(arrays: list[Array], spare: Sequence[Array]) -> Sequence[Array]:
+    """Fresh memory would cost a step more than its arithmetic, in page faults."""
+    if [array.shape for array in spare] == [array.shape for array in arrays]:
+        return spare
+    with concretely():
+        return jax.device_put([np.empty(array.shape, array.dtype) for array in arrays])
+
+
 def _run(
-    structure: Structure,
-    request: Request,
-    rule: Rule | None,
-    batch: int,
-    careful: bool,
+    how: _Manner,
     state: tuple[Weights, Array, Moments],
     inputs: Sequence[Array],
     numbers: tuple[Any, ...],
 ) -> tuple[Any, ...]:
     """Returns None for each part of the state that no step changes."""
+    structure, request, rule, batch, careful, one_kernel = how
     plan, dtype = structure.plan(request), precision(structure.dtype)
     (time_steps, gain, settings, row_weights, recorded), rows = numbers, len(inputs[0])
     weights, units, inputs, time_steps, gain, row_weights = jax.tree.map(
@@ -148,13 +179,22 @@ def _run(
         carry, emitted = step(carry, jax.tree.map(lambda values: values[0], data))
         emitted = jax.tree.map(lambda values: values[None], emitted)
     else:
-        carry, emitted = lax.scan(step, carry, data)
+        loop = partial(lax.scan, step)
+        carry, emitted = (as_one_kernel(loop) if one_kernel else loop)(carry, data)
     (learnt, fields, failure), (outputs, record) = carry, emitted
     if not careful:
         failure = noted(failure, 0, _first_failed(structure, rule, inputs[0], learnt, fields))
     new_weights, moments = learnt or (None, None)
     outputs = [values.reshape(rows, values.shape[-1]) for values in outputs]
     return (new_weights, table(fields) if fields else None, moments), outputs, record, failure
+
+
+_compiled = jax.jit(_run, static_argnums=0)
+_compiled_for_one_thread = jax.jit(_run, static_argnums=0, compiler_options=ONE_THREAD)
+#: It first takes arrays whose memory its results may use.
+_compiled_into = jax.jit(
+    lambda _, *arguments: _run(*arguments), static_argnums=1, donate_argnums=0, keep_unused=True
+)
 
 
 def _outer(parts: tuple[Array, ...], child: Array, own: Array) -> tuple[Array, ...]:
@@ -182,6 +222,8 @@ def _learn(
     leaves, tree = jax.tree.flatten(weights)
     operands = (gradients, importances, weights, *(moments[name] for name, _ in rule.moments))
     program, count = rule.core.program, moments.get(COUNT, 0)
+    if rule.core.takes_norm:
+        settings = [sum(jnp.square(part).sum() for part in jax.tree.leaves(gradients))]
     stepped = [
         [jnp.broadcast_to(new, leaf.shape) for new in evaluate(program, [count, *settings, *own])]
         for leaf, *own in zip(leaves, *map(jax.tree.leaves, operands), strict=True)

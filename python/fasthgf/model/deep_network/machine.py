@@ -142,6 +142,14 @@ class Machine:
             return State(result.weights, result.units, result.moments, optimiser), result
         return State(result.weights, result.units, beliefs, result.moments), result
 
+    def run_on_jax(self, state: State, job: Job) -> tuple[State, Result]:
+        """As `run`, for an optimiser that only JAX can compile into the loop over steps."""
+        structure, own, jax = self.structure, self.backend, deep.load("jax")
+        weights = jax.pack(structure, own.unpack(structure, state.weights))
+        result = jax.run(structure, job, weights, state.units, state.optimiser)
+        weights = own.pack(structure, jax.unpack(structure, result.weights))
+        return State(weights, np.array(result.units), state.beliefs, result.moments), result
+
     def forward(
         self, state: State, x: Array, request: Request
     ) -> tuple[Array, Sequence[Array], Array]:

@@ -146,14 +146,16 @@ class DeepNetwork(Stepper):
             "Use smaller batches, as with fit(batch_size=).",
         )
         job = self._update_job(inputs, training, True, gaps, sample_weight)
+        job, self._spare = job._replace(spare=self._spare), ()
         new_state, result = self._step(machine.prepared(state, training), job)
         if job.row_weights is None or job.row_weights.any():
             self._commit(new_state, job)
+            self._spare = result.spare
         # The widest product of a step is often this one, and few callers look at it.
         self._input_errors = partial(
             _input_errors,
             machine,
-            state,
+            State(state.weights, state.units, {}, {}),
             x.copy() if np.may_share_memory(x, given) else x,
             result.outputs[1],
         )

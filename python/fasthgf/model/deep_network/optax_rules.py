@@ -1,5 +1,8 @@
-"""Runs optax optimisers. One that treats each weight alone is traced into a program, as fast as
-those built in; any other is called on the gradients. Importing this module imports JAX."""
+"""Runs optax optimisers. One that treats each weight alone, given the gradient's norm, is traced
+into a program, as fast as those built in. Any other is called on the gradients.
+
+Importing this module imports JAX.
+"""
 
 import re
 from collections.abc import Hashable, Iterator
@@ -14,10 +17,11 @@ import numpy as np
 
 from fasthgf import tracing
 from fasthgf._core import DeepOptimiser, Program
-from fasthgf.backends.deep.interface import COUNT, Matrices, Moments, Rule
+from fasthgf.backends.deep.interface import COUNT, Formula, Matrices, Moments, Rule
 from fasthgf.backends.deep.structure import Structure
 from fasthgf.checks import is_traced
 from fasthgf.jax_scopes import concretely
+from fasthgf.model.deep_network.gradient_norm import with_norm_given
 
 Shapes = tuple[tuple[int, ...], ...]
 
@@ -85,23 +89,27 @@ def _operations(jaxpr: Any) -> Iterator[tuple[str, list[str]]]:
             yield name, [str(value.val) for value in given if hasattr(value, "val")]
 
 
-def _described(optimiser: Any, dtype: str, shapes: Shapes) -> list[tuple[str, list[str]]]:
+def _traced(optimiser: Any, dtype: str, shapes: Shapes) -> tuple[Any, list[Any], bool]:
+    """The jaxpr of a step, its constants, and whether it ends its inputs with the squared norm."""
     matrices = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
     state = jax.eval_shape(optimiser.init, matrices)
-    traced = jax.make_jaxpr(partial(_step, optimiser))(matrices, matrices, state)
-    return list(_operations(getattr(traced, "jaxpr", traced)))
+    closed = jax.make_jaxpr(partial(_step, optimiser))(matrices, matrices, state)
+    jaxpr = getattr(closed, "jaxpr", closed)
+    cut = with_norm_given(jaxpr, len(shapes))
+    return cut, closed.consts, cut is not jaxpr
 
 
 def _elementwise(optimiser: Any, dtype: str, shapes: Shapes) -> Rule | None:
     """The rule, if the optimiser does the same to every weight and looks at no other."""
     single = tuple((1,) * len(shape) for shape in shapes)
-    operations = _described(optimiser, dtype, shapes)
+    operations = list(_operations(_traced(optimiser, dtype, shapes)[0]))
     if not all(_ELEMENTWISE.fullmatch(name) for name, _ in operations):
         return None
-    if operations != _described(optimiser, dtype, single):
+    jaxpr, constants, takes_norm = _traced(optimiser, dtype, single)
+    if operations != list(_operations(jaxpr)):
         return None
     begun = [optimiser.init([np.full(shape, value, dtype) for shape in single]) for value in (1, 2)]
-    (leaves, tree), others = jax.tree.flatten_with_path(begun[0]), jax.tree.leaves(begun[1])
+    leaves, others = jax.tree.leaves_with_path(begun[0]), jax.tree.leaves(begun[1])
     # For each leaf, the place in the state of its moment, or None for a count of steps.
     places = [None if np.ndim(leaf) == 0 else path[:-1] for path, leaf in leaves]
     firsts: dict[Any, float] = {}
@@ -119,7 +127,8 @@ def _elementwise(optimiser: Any, dtype: str, shapes: Shapes) -> Rule | None:
         return None
 
     def step(inputs: list[Any]) -> list[Any]:
-        count, gradient, _, weight, *moments = inputs
+        count, norm = inputs[0], [jnp.asarray(inputs[1], dtype)] * takes_norm
+        gradient, _, weight, *moments = inputs[1 + takes_norm :]
         given = dict(zip(firsts, moments, strict=True)) | {None: count}
         state = [
             jnp.full(np.shape(leaf), given[place], leaf.dtype)
@@ -128,11 +137,10 @@ def _elementwise(optimiser: Any, dtype: str, shapes: Shapes) -> Rule | None:
         gradients, matrices = (
             [jnp.full(shape, value, dtype) for shape in single] for value in (gradient, weight)
         )
-        stepped, new = _step(optimiser, gradients, matrices, jax.tree.unflatten(tree, state))
-        return [*stepped, *jax.tree.leaves(new)]
+        return jax.core.eval_jaxpr(jaxpr, constants, *gradients, *matrices, *state, *norm)
 
     try:
-        program = tracing.trace(step, 4 + len(firsts), dtype)
+        program = tracing.trace(step, 4 + takes_norm + len(firsts), dtype)
     except tracing.Untraceable:
         return None
     # Equal formulas are one operation of the program.
@@ -149,12 +157,7 @@ def _elementwise(optimiser: Any, dtype: str, shapes: Shapes) -> Rule | None:
     if len({*names, COUNT, ""}) < len(names) + 2:
         names = [f"moment{jax.tree_util.keystr(place)}" for place in firsts]
     keys = frozenset(names + [COUNT] * (None in outputs))
-    return Rule(_compiled(kept), tuple(zip(names, firsts.values(), strict=True)), keys)
-
-
-@lru_cache(maxsize=64)
-def _compiled(program: Program) -> DeepOptimiser:
-    return DeepOptimiser(program, 0)
+    return Formula(kept, tuple(zip(names, firsts.values(), strict=True)), keys).rule()
 
 
 def _opaque(optimiser: Any, dtype: str, shapes: Shapes) -> Rule:

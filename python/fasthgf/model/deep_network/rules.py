@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from fasthgf._core import DeepOptimiser
-from fasthgf.backends.deep.interface import COUNT, Rule
+from fasthgf.backends.deep.interface import COUNT, Formula, Rule
 from fasthgf.backends.deep.structure import Structure
 from fasthgf.checks import one_of
 from fasthgf.model.deep_network.layers import scalar
@@ -44,6 +44,8 @@ def rule_for(
         return None
     if isinstance(optimiser, Optimiser):
         return _built_in(structure.dtype, optimiser)
+    if isinstance(optimiser, Formula):
+        return optimiser.rule()
     if "jax" in sys.modules and all(
         callable(getattr(optimiser, name, None)) for name in ("init", "update")
     ):

@@ -85,6 +85,8 @@ class LayerStack:
         }
         #: Weights that a JAX transformation set, which last as long as it does.
         self._traced_weights: list[Array] | None = None
+        #: Memory of an earlier state, for the next `batch_update` to use again.
+        self._spare: Sequence[Array] = ()
 
     def _forget_runs(self) -> None:
         self.predictions: Array = None
@@ -100,7 +102,8 @@ class LayerStack:
     _state: Snapshot | State
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_state": self.snapshot(), "_machine": None, "_traced_weights": None}
+        passing = {"_machine": None, "_traced_weights": None, "_spare": ()}
+        return vars(self) | passing | {"_state": self.snapshot()}
 
     def __repr__(self) -> str:
         layers = ", ".join(f"{layer.size} {layer.kind}" for layer in self._design.layers)

@@ -21,6 +21,8 @@ from fasthgf.progress import Progress
 _CHUNK_VALUES, _CHUNK_WEIGHT_STEPS = 1 << 20, 1 << 27
 #: What one row costs besides its weights, counted in weights.
 _ROW_COST = 8192
+#: Rust calls an optimiser that it cannot compile from Python, once a step.
+_STEPS_WORTH_COMPILING = 100
 
 
 class DeadGradientWarning(UserWarning):
@@ -98,40 +100,35 @@ class Stepper(LayerBuilder):
         )
         (predictions, recorded), done = (np.empty(shape, self.dtype) for shape in shapes), 0
         state, self._pending = machine.prepared(state, training), None
-        with Progress(
-            "Training" if training.rule else "Filtering", epochs * rows, "row"
-        ) as progress:
+        foreign = training.rule and training.rule.apply and machine.backend_name == "rust"
+        borrows = foreign and self._backend == "auto" and steps >= _STEPS_WORTH_COMPILING
+        run = machine.run_on_jax if borrows else machine.run
+        label = "Training" if training.rule else "Filtering"
+        with Progress(label, epochs * rows, "row") as progress:
             for epoch in range(epochs if rows else 0):
-                order = (
-                    stream([self.seed], 0, self._shuffles).permutation(rows) if shuffle else None
-                )
-                self._shuffles += shuffle
+                order = self._shuffled(rows) if shuffle else None
                 for span, size in self._chunks(rows, batch, record.width):
                     chosen: Any = span if order is None else order[span]
                     job = job_for(chosen)._replace(batch=size, recorded=record.places)
-                    new_state, result = machine.run(state, job)
+                    new_state, result = run(state, job)
                     if result.failure is not None:
-                        good = slice(span.start, span.start + result.failure[0] * size)
-                        if result.failure[0]:
-                            job = job_for(good if order is None else order[good])._replace(
-                                batch=size
-                            )
-                            self._commit(machine.run(state, job)[0], job)
-                        row = good.stop if order is None else order[good.stop]
-                        place = (
-                            f"in the batch that starts with row {row}"
-                            if batch > 1
-                            else f"at row {row}"
-                        )
-                        raise_if_failed(
-                            result.failure, place + f" of epoch {epoch + 1}" * (epochs > 1)
-                        )
+                        good = result.failure[0] * size
+                        if good:
+                            self._commit(run(state, job.part(0, good))[0], job)
+                        row = span.start + good if order is None else chosen[good]
+                        place = "in the batch that starts with" if batch > 1 else "at"
+                        of_epoch = f" of epoch {epoch + 1}" * (epochs > 1)
+                        raise_if_failed(result.failure, f"{place} row {row}{of_epoch}")
                     self._commit(state := new_state, job)
                     predictions[chosen] = result.outputs[0]
                     if record.width:
                         recorded[done : (done := done + len(result.recorded))] = result.recorded
                     progress(epoch * rows + span.stop)
         self.predictions, self.trajectories = predictions, record.trajectories(recorded)
+
+    def _shuffled(self, rows: int) -> Array:
+        self._shuffles += 1
+        return stream([self.seed], 0, self._shuffles - 1).permutation(rows)
 
     def _probe(
         self, x: Array, y: Array, gaps: bool, training: Training, floor: float

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from fasthgf._core import Program
+from fasthgf.backends.deep.interface import Formula
 from fasthgf.model.deep_network import DeepNetwork
 from fasthgf.model.pipeline import composites, frozen, images
-from fasthgf.model.pipeline.learner import DeepNetworkAdapter, RecordedOptimiser
+from fasthgf.model.pipeline.learner import DeepNetworkAdapter
 from fasthgf.model.pipeline.part import PCModule
 from fasthgf.optim import Optimiser
 from fasthgf.storage import Arrays
@@ -56,7 +57,7 @@ def describe(value: Any, path: str, networks: Sequence[DeepNetwork], arrays: Arr
         return {"network": networks.index(value)}
     if isinstance(value, Optimiser):
         return {"optimiser": [value.name, value.settings, value.moments]}
-    if isinstance(value, RecordedOptimiser):
+    if isinstance(value, Formula):
         return {"formula": [value.program.__getnewargs__(), value.moments, sorted(value.keys)]}
     if value is None or isinstance(value, str):
         return value
@@ -88,7 +89,7 @@ def build(saved: Any, path: str, networks: Mapping[int, DeepNetwork], arrays: Ar
             return Optimiser(name, tuple(settings), tuple(moments))
         case {"formula": [[dtype, inputs, ops, outputs], moments, keys]}:
             program = Program(dtype, inputs, list(map(tuple, ops)), outputs)
-            return RecordedOptimiser(program, tuple(map(tuple, moments)), frozenset(keys))
+            return Formula(program, tuple(map(tuple, moments)), frozenset(keys))
         case {"settings": settings}:
             return settings
         case {"array": name}:

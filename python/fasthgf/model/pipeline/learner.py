@@ -1,13 +1,12 @@
 """The part that learns: a deep network."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasthgf._core import DeepOptimiser, Program
-from fasthgf.backends.deep.interface import Moments, Rule
+from fasthgf.backends.deep.interface import Formula, Moments
 from fasthgf.checks import Array, require_memory
 from fasthgf.model.deep_network import DeepNetwork, data
 from fasthgf.model.deep_network.layers import scalar
@@ -15,9 +14,7 @@ from fasthgf.model.deep_network.machine import BEFORE_BACKWARD, Machine, Snapsho
 from fasthgf.model.deep_network.rules import SYNAPTIC
 from fasthgf.model.pipeline import setting
 from fasthgf.model.pipeline.part import Backward, DescentError, PCModule
-from fasthgf.optim import Optimiser, sgd
-
-_compiled = lru_cache(maxsize=64)(DeepOptimiser)
+from fasthgf.optim import Optimiser
 
 
 class LearnerState(NamedTuple):
@@ -39,14 +36,6 @@ class _Sweep(NamedTuple):
     shape: tuple[int, ...]
     rows: Array
     drives: Sequence[Array]
-
-
-class RecordedOptimiser(NamedTuple):
-    """An optax optimiser that treats each weight alone, as a formula for files and pickles."""
-
-    program: Program
-    moments: tuple[tuple[str, float], ...]
-    keys: frozenset[str]
 
 
 class Binding(NamedTuple):
@@ -102,30 +91,26 @@ class DeepNetworkAdapter(PCModule):
 
     def portable_optimiser(self) -> Any:
         """The optimiser without functions in it, if it can be had so."""
-        if self.optimiser is None or isinstance(self.optimiser, Optimiser | RecordedOptimiser):
+        if self.optimiser is None or isinstance(self.optimiser, Optimiser | Formula):
             return self.optimiser
         rule = self.bind().training.rule
         if rule is None or self.learning_kind == SYNAPTIC:
             return None
         if rule.apply is not None:
             return self.optimiser
-        return RecordedOptimiser(rule.core.program, rule.moments, rule.keys)
+        return Formula(rule.core.program, rule.moments, rule.keys)
 
     def bind(self, backend: str | None = None) -> Binding:
         """Check the settings, and fix them for a backend: by default the network's own."""
-        machine, optimiser = self.net.machine(backend), self.optimiser
-        recorded = isinstance(optimiser, RecordedOptimiser)
+        machine = self.net.machine(backend)
         training = machine.training(
-            sgd(0.0) if recorded else optimiser,
+            self.optimiser,
             self.learning_kind,
             self.learning_kwargs,
             self.update_precisions,
             self.time_step,
             scalar("weight_reuse", self.weight_reuse, 0),
         )
-        if recorded and self.learning_kind != SYNAPTIC:
-            rule = Rule(_compiled(optimiser.program, 0), optimiser.moments, optimiser.keys)
-            training = training._replace(rule=rule)
         return Binding(machine, training)
 
     def _binding(self, state: LearnerState) -> Binding:

@@ -271,13 +271,18 @@ impl From<Optimiser> for PyOptimiser {
 #[pymethods]
 impl PyOptimiser {
     #[new]
-    fn new(program: &PyProgram, n_settings: usize) -> PyResult<Self> {
-        Optimiser::new(&program.0, n_settings).map(Self::from).map_err(raise)
+    fn new(program: &PyProgram) -> PyResult<Self> {
+        Optimiser::traced(&program.0).map(Self::from).map_err(raise)
     }
 
     #[staticmethod]
     fn named(dtype: &str, name: &str) -> PyResult<Self> {
         Optimiser::named(name, parse("dtype", dtype)?).map(Self::from).map_err(raise)
+    }
+
+    #[getter]
+    fn takes_norm(&self) -> bool {
+        self.optimiser.takes_norm()
     }
 
     #[getter]

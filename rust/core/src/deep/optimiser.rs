@@ -10,15 +10,22 @@ use crate::{Result, ensure};
 pub struct Optimiser {
     program: Program,
     settings: usize,
+    takes_norm: bool,
 }
 
 impl Optimiser {
-    pub fn new(program: &Program, settings: usize) -> Result<Self> {
+    /// A user's program. Its one setting, if it has any, is the squared norm of the whole gradient.
+    pub fn traced(program: &Program) -> Result<Self> {
         let outputs = program.outputs().len();
+        let takes_norm = program.inputs() == 4 + outputs;
         ensure!(
-            outputs > 0 && program.inputs() == 1 + settings + 2 + outputs,
+            outputs > 0 && (takes_norm || program.inputs() == 3 + outputs),
             "an optimiser gives a new value for the weight and each of its moments"
         );
+        Ok(Self { takes_norm, ..Self::new(program, usize::from(takes_norm)) })
+    }
+
+    fn new(program: &Program, settings: usize) -> Self {
         // Division binds the speed of a step, and the inverse of a setting is taken once.
         let varies = program.dependence(|input| input > settings);
         let program = program.rewritten(|op, values| match op {
@@ -27,7 +34,7 @@ impl Optimiser {
             }
             _ => None,
         });
-        Ok(Self { program, settings })
+        Self { program, settings, takes_norm: false }
     }
 
     /// `"sgd"`, `"adam"`, `"synaptic_uncertainty"`, or `"gradient"`, whose new weight is the gradient.
@@ -40,7 +47,7 @@ impl Optimiser {
             "gradient" => (0, 0, |inputs| vec![inputs[1]]),
             _ => return Err(crate::Error::Invalid(format!("unknown optimiser {name:?}"))),
         };
-        Self::new(&Program::record(precision, settings + moments + 4, update), settings)
+        Ok(Self::new(&Program::record(precision, settings + moments + 4, update), settings))
     }
 
     pub fn program(&self) -> &Program {
@@ -49,6 +56,10 @@ impl Optimiser {
 
     pub fn settings(&self) -> usize {
         self.settings
+    }
+
+    pub fn takes_norm(&self) -> bool {
+        self.takes_norm
     }
 
     pub fn moments(&self) -> usize {

@@ -1,13 +1,12 @@
 //! Steps the weights a patch at a time. A batch's gradient is stepped while it is in the nearest
 //! cache, and a single row's is never stored.
 
-use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::buffer::{Base, Buffer};
-use super::lesson::{Lesson, PATCH_VALUES, Patch};
+use super::lesson::{Lesson, Patch, Room};
 use super::product::Number;
 use super::rows::all_finite;
 use super::sweep::Frame;
@@ -17,12 +16,11 @@ use crate::deep::optimiser::Optimiser;
 use crate::exec::{Along, Bound, Grid, LINE, Operand};
 use crate::num::Program;
 
-/// A patch of a batch with more rows than this takes long enough to look for an interruption.
-const LONG_BATCH: usize = 1000;
-
 /// A compiled optimiser.
 pub struct Learner<F> {
     settings: usize,
+    /// Whether its one setting is the gradient's squared norm, which no caller gives.
+    takes_norm: bool,
     moments: usize,
     /// What depends on the count and the settings alone, computed for a line of steps at a time.
     prelude: Grid<F>,
@@ -42,7 +40,8 @@ pub struct Learning<'a, F> {
 
 impl<F> Learning<'_, F> {
     pub(super) fn fits(&self, weights: &[F]) -> bool {
-        (self.settings.len(), self.moments.len()) == (self.learner.settings, self.learner.moments)
+        self.settings.len() + usize::from(self.learner.takes_norm) == self.learner.settings
+            && self.moments.len() == self.learner.moments
             && self.moments.iter().all(|moment| moment.len() == weights.len())
     }
 }
@@ -54,7 +53,8 @@ impl<F: Number> Learner<F> {
         let (given, hoisted) = (1 + settings, prelude.outputs().len());
         let outputs: Vec<_> = (given..given + hoisted).collect();
         let prelude = Grid::new(&prelude, &vec![Along::Columns; given + hoisted], &outputs);
-        Self { settings, moments, prelude, hoisted, body, grids: Default::default() }
+        let takes_norm = optimiser.takes_norm();
+        Self { settings, takes_norm, moments, prelude, hoisted, body, grids: Default::default() }
     }
 
     /// The operands are the hoisted values; the gradient and importance, then if `factored` what
@@ -81,9 +81,6 @@ impl<F: Number> Learner<F> {
     }
 }
 
-#[repr(align(64))]
-struct Room<F, const N: usize>(MaybeUninit<[F; N]>);
-
 /// The weights and moments through a call. Its first step reads the caller's and writes new ones,
 /// which the other steps change in place.
 pub(super) struct Student<'a, F> {
@@ -92,7 +89,6 @@ pub(super) struct Student<'a, F> {
     /// A line for each input of the prelude, then for each output. The step's own lane of an
     /// output is moved to the front.
     scalars: Vec<F>,
-    hoisted: Base<F>,
     learnt: Vec<Buffer<F>>,
     /// The caller's weights and moments, then those in `learnt`.
     states: Vec<Base<F>>,
@@ -104,14 +100,13 @@ impl<'a, F: Number> Student<'a, F> {
     pub fn new(learning: &'a Learning<'a, F>, weights: &[F]) -> Self {
         let given = [0.0].iter().chain(learning.settings);
         let mut scalars: Vec<_> = given.flat_map(|&value| [F::narrow(value); LINE]).collect();
-        let first_hoisted = scalars.len();
-        scalars.resize(first_hoisted + learning.learner.hoisted * LINE, F::narrow(0.0));
-        let hoisted = Base::reading(&scalars[first_hoisted..]);
+        let lines = 1 + learning.learner.settings + learning.learner.hoisted;
+        scalars.resize(lines * LINE, F::narrow(0.0));
         let mut states: Vec<_> =
             [weights].iter().chain(learning.moments).map(|old| Base::reading(old)).collect();
         let mut learnt: Vec<_> = states.iter().map(|_| Buffer::new(weights.len())).collect();
         states.extend(learnt.iter_mut().map(|new| Base::writing(new)));
-        Self { learning, steps: 0, scalars, hoisted, learnt, states, bound: Vec::new() }
+        Self { learning, steps: 0, scalars, learnt, states, bound: Vec::new() }
     }
 
     /// The weights and moments if any step was taken, and the number of steps.
@@ -122,13 +117,14 @@ impl<'a, F: Number> Student<'a, F> {
     /// Takes a step. If it is `checked`, returns a layer whose weights or moments are not finite.
     pub fn learn(&mut self, frame: &mut Frame<F>, checked: bool) -> Result<Option<usize>> {
         let Frame { engine, crew, .. } = *frame;
-        self.hoist();
         if self.steps < 2 {
             self.bound = engine.patches.iter().map(|patch| self.bind(frame, patch)).collect();
         }
         if !engine.plan.batched {
             engine.lessons.iter().for_each(|lesson| complete_factors(frame, lesson));
         }
+        let takes_norm = self.learning.learner.takes_norm;
+        self.hoist(takes_norm.then(|| frame.squared_gradient_norm()).transpose()?);
         let failed = AtomicUsize::new(usize::MAX);
         // SAFETY: patches do not overlap, and each is taken once.
         let step = |index: usize| unsafe {
@@ -143,7 +139,7 @@ impl<'a, F: Number> Student<'a, F> {
         };
         // Kernels are compiled before subnormal numbers are given up.
         let grid = self.grid(!self.bound.iter().any(Option::is_none));
-        let long = frame.rows.len() > LONG_BATCH;
+        let long = frame.is_long();
         if crew.is_alone() && !long {
             grid.without_subnormals(|| (0..engine.patches.len()).for_each(step));
         } else {
@@ -156,12 +152,17 @@ impl<'a, F: Number> Student<'a, F> {
         Ok(Some(failed.into_inner()).filter(|&layer| layer != usize::MAX))
     }
 
-    fn hoist(&mut self) {
+    fn hoist(&mut self, squared_norm: Option<f64>) {
         let (learner, lane) = (self.learning.learner, self.steps % LINE);
         if lane == 0 {
             for (cell, count) in self.scalars[..LINE].iter_mut().zip(self.steps as u64..) {
                 *cell = F::narrow((self.learning.count + count) as f64);
             }
+        }
+        if let Some(norm) = squared_norm {
+            self.scalars[LINE..2 * LINE].fill(F::narrow(norm));
+        }
+        if lane == 0 || squared_norm.is_some() {
             let lines = Base::writing(&mut self.scalars);
             let line = |at| Operand { first: lines.at(at * LINE), stride: 0 };
             // SAFETY: `scalars` has a line for each operand.
@@ -180,7 +181,8 @@ impl<'a, F: Number> Student<'a, F> {
     /// The operands in the order of `Learner::grid`, for weights from `start` in rows of `stride`.
     fn operand(&self, at: usize, given: &[Operand<F>], start: usize, stride: usize) -> Operand<F> {
         let Some(at) = at.checked_sub(self.learning.learner.hoisted) else {
-            return Operand { first: self.hoisted.at(0), stride: 0 };
+            let hoisted = (1 + self.learning.learner.settings) * LINE;
+            return Operand { first: Base::reading(&self.scalars).at(hoisted), stride: 0 };
         };
         let states = &self.states[if self.steps > 0 { self.learnt.len() } else { 0 }..];
         let state = || Operand { first: states[at - given.len()].at(start), stride };
@@ -217,10 +219,8 @@ impl<'a, F: Number> Student<'a, F> {
             true => (1, patch.panels.len() * patch.lines.len() * LINE),
             false => (patch.panels.len(), patch.lines.len() * LINE),
         };
-        let mut rooms = [const { Room::<F, PATCH_VALUES>(MaybeUninit::uninit()) }; 2];
-        let given = rooms
-            .each_mut()
-            .map(|room| Operand { first: room.0.as_mut_ptr().cast(), stride: columns });
+        let mut rooms = [Room::new(), Room::new()];
+        let given = rooms.each_mut().map(|room| Operand { first: room.first(), stride: columns });
         let given = [given[0], given[usize::from(lesson.importance.is_some())]];
         // SAFETY: each room holds a patch, and is filled before the grid reads it.
         unsafe {

@@ -1,9 +1,15 @@
 //! What each layer's weights learn from, and the patches in which their gradient is formed.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::sync::OnceLock;
 
+use super::Engine;
 use super::product::{Number, Panels, Product, Strided};
+use super::rows::squared_norm;
 use super::sweep::Frame;
+use crate::Result;
 use crate::deep::architecture::{Architecture, padded};
 use crate::deep::plan::{Plan, Sink};
 use crate::exec::{LINE, Operand};
@@ -13,7 +19,23 @@ const THIN_PATCH_LINES: usize = 18;
 const FEW_PATCHES: usize = 6;
 const PATCH_PANELS: usize = 4;
 /// The last patch of a panel has the bias as well.
-pub(super) const PATCH_VALUES: usize = (PATCH_LINES + 1) * PATCH_PANELS * LINE;
+const PATCH_VALUES: usize = (PATCH_LINES + 1) * PATCH_PANELS * LINE;
+/// A patch of a batch with more rows than this takes long enough to look for an interruption.
+const LONG_BATCH: usize = 1000;
+
+/// Room for the gradient of one patch.
+#[repr(align(64))]
+pub(super) struct Room<F>(MaybeUninit<[F; PATCH_VALUES]>);
+
+impl<F> Room<F> {
+    pub fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+
+    pub fn first(&mut self) -> *mut F {
+        self.0.as_mut_ptr().cast()
+    }
+}
 
 /// The slots from which a layer's weights learn: each pair is the child's, then the layer's own.
 pub(super) struct Lesson {
@@ -92,6 +114,44 @@ impl Patch {
 }
 
 impl<F: Number> Frame<'_, F> {
+    pub fn is_long(&self) -> bool {
+        self.rows.len() > LONG_BATCH
+    }
+
+    /// Of the gradient of all the weights, once the sweep is over. A batch's is formed for this, and
+    /// again for its step: that costs less than storing it would.
+    pub fn squared_gradient_norm(&self) -> Result<f64> {
+        let Engine { architecture, lessons, patches, plan, .. } = self.engine;
+        let factored = |lesson: &Lesson| !plan.batched && architecture.link(lesson.layer).dense;
+        let of_factors = |lesson: &Lesson| {
+            // SAFETY: a single row's slots hold a value for each unit.
+            let [child, own] = lesson.gradient.map(|slot| unsafe {
+                squared_norm(from_raw_parts(self.whole.slots[slot].first, self.engine.size(slot)))
+            });
+            child * (own + f64::from(architecture.link(lesson.layer).bias))
+        };
+        let formed: Vec<_> = patches
+            .iter()
+            .filter(|patch| !factored(&lessons[patch.lesson]))
+            .map(|patch| (patch, OnceLock::new()))
+            .collect();
+        self.crew.share(formed.len(), |at| {
+            let ((patch, part), mut room) = (&formed[at], Room::new());
+            let factors = lessons[patch.lesson].gradient.map(|slot| self.whole.slots[slot]);
+            // SAFETY: the room holds a patch, and `outer` fills that much of it.
+            part.get_or_init(|| unsafe {
+                self.outer(patch, factors, self.rows.len(), room.first());
+                squared_norm(from_raw_parts(
+                    room.first(),
+                    patch.panels.len() * patch.lines.len() * LINE,
+                ))
+            });
+            if self.is_long() { self.crew.watch().advance(0) } else { Ok(()) }
+        })?;
+        let parts = formed.into_iter().filter_map(|(_, part)| part.into_inner());
+        Ok(lessons.iter().filter(|lesson| factored(lesson)).map(of_factors).chain(parts).sum())
+    }
+
     /// Writes a patch of the sum, over `rows` rows, of the outer product of the child's and the
     /// layer's own values, panel after panel. Columns past the child's units are zero.
     ///
@@ -144,7 +204,7 @@ impl<F: Number> Frame<'_, F> {
             if first + columns == padded(children) && children < padded(children) {
                 let last = out.add((patch.panels.len() - 1) * panel).cast::<[F; LINE]>();
                 let kept: [bool; LINE] = std::array::from_fn(|lane| lane < children % LINE);
-                for line in std::slice::from_raw_parts_mut(last, patch.lines.len()) {
+                for line in from_raw_parts_mut(last, patch.lines.len()) {
                     *line = std::array::from_fn(|lane| if kept[lane] { line[lane] } else { zero });
                 }
             }

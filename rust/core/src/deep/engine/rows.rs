@@ -66,6 +66,17 @@ pub(super) fn fold<F: Number>(values: &[F], join: impl Fn(F, F) -> F) -> F {
     rest.iter().copied().fold(lanes[0], join)
 }
 
+pub(super) fn squared_norm<F: Number>(values: &[F]) -> f64 {
+    let ((lines, rest), mut sums) = (values.as_chunks::<LINE>(), [0.0; LINE]);
+    let square = |value: F| Into::<f64>::into(value).powi(2);
+    dispatch!(Level::new(), _ => for line in lines {
+        for lane in 0..LINE {
+            sums[lane] += square(line[lane]);
+        }
+    });
+    sums.into_iter().chain(rest.iter().copied().map(square)).sum()
+}
+
 pub(super) fn all_finite<F: Number>(values: &[F]) -> bool {
     let zero = F::narrow(0.0);
     dispatch!(Level::new(), _ => {
