@@ -1,13 +1,14 @@
-"""Times each response model, a traced Python function beside its built-in twin, and long tables."""
+"""Times each response model, a traced Python function beside its built-in twin, gradients and tables."""
 
 import timeit
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fasthgf import Cohort, Model, load_data, models
+from fasthgf import Cohort, Model, Network, load_data, models
 from fasthgf.distributions import Bernoulli
 from fasthgf.priors import Normal
 
@@ -43,6 +44,21 @@ def row(label: str, model: Model, inputs: Any, responses: Any = None) -> None:
     print(f"{label:34}", *(f"{1e9 * seconds(job) / SETS / len(inputs):9.1f}" for job in jobs))
 
 
+def cost_of_derivatives(choices: Any) -> None:
+    network = Network().add_nodes(kind="binary-state").add_nodes(value_children=0)
+    network.add_nodes(volatility_children=1)
+    model = Model(network, "unit_square_sigmoid", response_parameters={"inverse_temperature": 2})
+    usual = {"tonic_volatility": -4, "mean": 0, "precision": 1, "tonic_drift": 0}
+    every = [(f"x_{node}_{key}", value) for key, value in usual.items() for node in (1, 2)]
+    for count in (1, 2, 4, 8):
+        params = {name: value + np.linspace(0, 0.01, SETS) for name, value in every[:count]}
+        plain, sloped = (
+            seconds(partial(call, params, INPUTS, choices))
+            for call in (model.log_likelihood, model.value_and_grad)
+        )
+        print(f"values with {count} derivative(s): {sloped / plain:.1f} times the values alone")
+
+
 def main() -> None:
     print(
         f"{'ns per trial and set':34}", *(f"{job:>9}" for job in ("score", "gradient", "simulate"))
@@ -60,6 +76,8 @@ def main() -> None:
     for scheme in ("standard", "robust"):
         bandit = models.bandit_hgf(3, volatility_updates=scheme, priors={"omega": Normal(-4, 1)})
         row(f"bandit, 3 arms, {scheme}", bandit, payoffs)
+
+    cost_of_derivatives(choices)
 
     people, trials = 1000, len(INPUTS)
     table = pd.DataFrame(

@@ -351,7 +351,9 @@ def _model(
             _assign(network, name, float(value))
     priors = {name: prior for name, prior in priors.items() if name not in fixed}
     missing_inputs = options.get("missing_inputs", "skip")
-    return Model(network, response, priors, own, derived, missing_inputs, feedback)
+    model = Model(network, response, priors, own, derived, missing_inputs, feedback)
+    model.skips_unasked = "missing_inputs" not in options
+    return model
 
 
 def _assign(network: Network, name: str, value: float) -> None:

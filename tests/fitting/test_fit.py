@@ -11,6 +11,7 @@ import fasthgf
 from fasthgf import Cohort, Model, Network
 from fasthgf.inference.fitting import FitWarning
 from fasthgf.inference.optimising import Starts, optimise
+from fasthgf.model.filtering import DivergenceWarning
 from fasthgf.priors import LogitNormal, LogNormal, Normal
 
 EPSILON = np.finfo(float).eps
@@ -157,6 +158,37 @@ def test_a_prior_for_another_scale_of_data_is_reported():
     )
     lower, upper = fit.intervals(0.999)["noise_variance"]
     assert lower < 25 < upper
+
+
+def test_a_participant_without_a_mode_does_not_spoil_a_shared_value():
+    model, top = fasthgf.models.binary_hgf(), "x_2_tonic_volatility"
+    inputs = fasthgf.load_data("binary")[0]
+    with pytest.warns(DivergenceWarning, match="participants 0 are NaN"):
+        truth = {OMEGA: [-0.85, -3, -2.5, -2.2], BETA: 3.0}
+        cohort = Cohort([inputs] * 4, model.simulate(truth, Cohort([inputs] * 4), seed=0))
+    with pytest.warns(FitWarning, match="1 of 4"):
+        fits = model.fit(cohort, shared=top)
+    assert_allclose(
+        fits[1:].theta, model.fit(cohort.select([1, 2, 3]), shared=top).theta, atol=0.01
+    )
+
+
+def test_a_ready_model_says_when_it_skips_responses():
+    inputs, responses = np.where(np.arange(160) < 100, outcomes(), np.nan), outcomes(seed=1)
+    with pytest.warns(FitWarning, match="60 responses are not scored"):
+        fasthgf.models.rescorla_wagner().fit(inputs, responses)
+    for choice, count in ("skip", 100), ("predict", 160):
+        model = fasthgf.models.rescorla_wagner(missing_inputs=choice)
+        assert model.fit(inputs, responses).n_scored == count
+
+
+def test_a_cohort_with_covariates_serves_a_model_that_reads_none():
+    plain = choices(2)
+    rewards = [np.ones((length, 2)) for length in plain.lengths]
+    cohort = Cohort(
+        [one.inputs for one in plain], [one.responses for one in plain], covariates=rewards
+    )
+    assert_array_equal(hgf().fit(cohort).theta, hgf().fit(plain).theta)
 
 
 def test_a_table_of_estimates_serves_as_params():

@@ -42,7 +42,9 @@ class Data:
         follows_choice = feedback == "chosen" and not draws
         inputs, observed = cohort.inputs, cohort.observed
         if purpose != "filter" or (follows_choice and cohort.responses is not None):
-            covariates = self._columns("covariates", cohort.covariates)
+            # One cohort serves rival models, of which only some may read its covariates.
+            unread = cohort.participants != [None] and not response.reads_covariates
+            covariates = self._columns("covariates", None if unread else cohort.covariates)
             responses = self._columns("responses", None if draws else cohort.responses)
             widths = {"n_covariates": covariates.shape[1], "n_responses": responses.shape[1]}
             readouts = response.readouts(layout, **widths)
@@ -91,6 +93,13 @@ class Data:
         """For each row, whether any response model scores it."""
         xp = namespace(self._counted)
         return xp.stack(self._counted).any(axis=0)
+
+    def skipped_responses(self, responses: Any) -> int:
+        """How many trials have a response, but are skipped because they have no input."""
+        if not self.rows.skips or responses is None or is_traced(self.table):
+            return 0
+        answered = ~np.isnan(self._columns("responses", responses)).all(axis=1)
+        return int((answered & ~self.scored).sum())
 
     def _columns(self, argument: str, values: Any) -> Array:
         if values is None:

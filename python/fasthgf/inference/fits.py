@@ -102,10 +102,15 @@ class _Fitted(Estimates):
         return plot_responses(observed.reshape(simulated.shape[1:]), simulated, **options)
 
     def plot_regressors(self, columns: list[str] | None = None, **options: Any) -> Any:
-        """Draw the correlations among regressors, without those that are constant."""
+        """Draw the correlations among regressors, without those that are constant.
+
+        Participants whose beliefs diverge would swamp the rest, and are left out.
+        """
         from fasthgf.plots.study import plot_regressors
 
-        return plot_regressors(self.regressors(), columns, **options)
+        sound = np.equal(self.divergence, np.array(None))
+        shown = self[sound] if isinstance(self, Fits) and sound.any() else self
+        return plot_regressors(shown.regressors(), columns, **options)
 
 
 class Fit(_Fitted):

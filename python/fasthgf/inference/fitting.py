@@ -12,6 +12,7 @@ from fasthgf.inference.cohort import Cohort
 from fasthgf.inference.estimates import moments
 from fasthgf.inference.fits import Fit, Fits, Source
 from fasthgf.inference.optimising import Modes, Objective, Starts, find_modes
+from fasthgf.inference.problem import Problem
 from fasthgf.inference.sharing import find_shared_modes
 from fasthgf.typing import Divergence
 
@@ -23,6 +24,7 @@ _FAILURES = {
     ),
     "edge": "the best point borders on parameters whose beliefs are invalid",
     "invalid": "the log-likelihood is not finite at any start; check the data and the priors",
+    "unheard": "no mode was found at first, so the shared values were estimated from the others",
     "empty": "no trial is scored",
 }
 #: In prior standard deviations. A prior so far from an estimate was meant for other data.
@@ -30,12 +32,22 @@ _FARTHEST = 8
 
 
 class FitWarning(RuntimeWarning):
-    """Some fits did not converge, or a prior does not suit the data."""
+    """Some fits did not converge, a prior does not suit the data, or responses go unused."""
 
 
 def require_priors(model: Any) -> None:
     if not model.priors:
         raise ValueError("The model has no free parameter. Give it priors={name: Normal(...)}.")
+
+
+def warn_of_skipped(model: Any, problem: Problem) -> None:
+    if model.skips_unasked and (count := problem.data.skipped_responses(problem.cohort.responses)):
+        warn(
+            f"{count} responses are not scored, because their trials have no input, and ready "
+            "models skip those as the Matlab toolbox does. Give missing_inputs='predict' to score "
+            "them, or missing_inputs='skip' to confirm.",
+            FitWarning,
+        )
 
 
 def fit(
@@ -56,11 +68,13 @@ def fit(
     if not n_scored.any():
         raise ValueError("There is nothing to fit: no trial has a response that can be scored.")
 
+    warn_of_skipped(model, problem)
     means, sds = objective.means, objective.sds
     modes = _without(find_modes(objective, plan, executor), n_scored == 0)
     fitted = np.isfinite(modes.log_likelihood)
     if shared and fitted.any():
-        modes = _without(find_shared_modes(objective, tied, modes, plan, executor), n_scored == 0)
+        modes, fitted = find_shared_modes(objective, tied, modes, plan, executor)
+        modes = _without(modes, n_scored == 0)
 
     theta = means + sds * modes.position
     natives = np.stack([priors[name].native(theta[:, at]) for at, name in enumerate(names)], 1)

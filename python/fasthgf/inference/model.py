@@ -65,6 +65,8 @@ class Model:
         self.response_parameters = dictionary("response_parameters", response_parameters)
         self.missing_inputs = one_of("missing_inputs", missing_inputs, MISSING_INPUTS)
         self.feedback = one_of("feedback", feedback, FEEDBACKS)
+        #: Set by the ready models, if the user left `missing_inputs` at their default.
+        self.skips_unasked = False
         self._memo = Memo()
         for name, prior in self.priors.items():
             if not isinstance(prior, Prior):

@@ -42,6 +42,9 @@ class ResponseModel:
             for prefix, part in prefixed
             for name, prior in part.default_priors.items()
         }
+        self.reads_covariates = any(
+            part.covariates is None or part.covariates for part in self.parts
+        )
         own = [field.name for field in self.parameters]
         for name in (name for name in own if own.count(name) > 1):
             raise ValueError(

@@ -19,11 +19,30 @@ _STEP = 1e-4
 
 def find_shared_modes(
     objective: Objective, tied: Array, alone: Modes, starts: Starts, executor: Executor | None
-) -> Modes:
-    """`alone` holds the fits without sharing; a participant who has none there has no say here."""
+) -> tuple[Modes, Array]:
+    """The modes, and who had a say in the shared values. `alone` holds the fits without sharing.
+
+    Without a mode of their own, one participant would make the outer search fail for all. So those
+    have a say who have a mode alone, and then those who have one at the values found.
+    """
+    possible, heard = np.isfinite(alone.log_likelihood), np.isfinite(alone.log_evidence)
+    heard = heard if heard.any() else possible
+    modes, settled = _joint_mode(objective, tied, heard, starts, executor)
+    settled &= possible
+    if settled.any() and (settled != heard).any():
+        heard = settled
+        modes, _ = _joint_mode(objective, tied, heard, starts, executor)
+    modes.status[~heard & (modes.status == "converged")] = "unheard"
+    return modes, heard
+
+
+def _joint_mode(
+    objective: Objective, tied: Array, heard: Array, starts: Starts, executor: Executor | None
+) -> tuple[Modes, Array]:
+    """The modes, and who has one of their own at the shared values."""
     shared, own = np.flatnonzero(tied), np.flatnonzero(~tied)
-    count, size = alone.position.shape
-    everyone, heard = np.arange(count, dtype=np.uintp), np.isfinite(alone.log_likelihood)
+    count, size = len(heard), len(tied)
+    everyone = np.arange(count, dtype=np.uintp)
 
     def given(values: Array) -> tuple[Modes, Array]:
         """The fits of the participants' own parameters, and their whole positions."""
@@ -31,9 +50,9 @@ def find_shared_modes(
         positions[:, shared] = values
         if not len(own):
             scores = objective(everyone, positions)[:, 0]
-            status = np.full(count, "converged", object)
+            status = np.where(np.isfinite(scores), "converged", "invalid").astype(object)
             empty = np.zeros((count, 0)), np.zeros((count, 0, 0))
-            return Modes(status, scores, scores, alone.evaluations, *empty), positions
+            return Modes(status, scores, scores, np.ones(count, int), *empty), positions
         means = objective.means + objective.sds * positions[0]
         modes = find_modes(replace(objective, means=means, moving=own), starts, executor)
         positions[:, own] = modes.position
@@ -67,7 +86,7 @@ def find_shared_modes(
     covariance = following @ uncertainty @ following.transpose(0, 2, 1)
     covariance[:, own[:, None], own] += inner.covariance
     occam = outer.log_evidence[0] - outer.log_likelihood[0]
-    return Modes(
+    modes = Modes(
         np.where(inner.status == "converged", outer.status[0], inner.status),
         inner.log_likelihood,
         inner.log_evidence + occam / heard.sum(),
@@ -75,3 +94,4 @@ def find_shared_modes(
         positions,
         covariance,
     )
+    return modes, np.isfinite(inner.log_evidence)

@@ -9,7 +9,7 @@ import xarray as xr
 from fasthgf import _core
 from fasthgf.checks import Array, require_memory, warn
 from fasthgf.inference.cohort import Cohort
-from fasthgf.inference.fitting import require_priors
+from fasthgf.inference.fitting import require_priors, warn_of_skipped
 from fasthgf.inference.optimising import Objective
 from fasthgf.inference.posterior import diagnostics
 from fasthgf.inference.posterior.chains import Likelihood, Settings, run_chains
@@ -47,6 +47,7 @@ def sample(
     objective = Objective.of(problem, model.priors)
     if not problem.scored.any():
         raise ValueError("There is nothing to sample: no trial has a response that can be scored.")
+    warn_of_skipped(model, problem)
     hierarchy = _hierarchy(dict(model.priors), cohort, request)
     _require_room(problem, hierarchy, request, settings)
 
