@@ -1,4 +1,4 @@
-"""Times each response model, a traced Python function beside its built-in twin, gradients and tables."""
+"""Times response models, a traced Python function beside its built-in twin, slopes and tables."""
 
 import timeit
 from collections.abc import Callable

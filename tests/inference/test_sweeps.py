@@ -182,3 +182,12 @@ def test_derived_parameters_read_each_other_in_any_order(order):
         Model(network, derived={low: high, high: low}).log_likelihood({}, INPUTS)
     with pytest.raises(TypeError, match="name or a function"):
         Model(network, derived={low: -2.0}).log_likelihood({}, INPUTS)
+
+
+def test_no_edit_of_a_cohort_goes_unnoticed():
+    cohort, model, params = Cohort([INPUTS], [CHOICES]), choice_model(), {"inverse_temperature": 2}
+    model.log_likelihood(params, cohort)
+    with pytest.raises(ValueError, match="read-only"):
+        cohort.responses[:40] = np.nan
+    cohort.responses = 1 - CHOICES
+    assert model.log_likelihood(params, cohort) == model.log_likelihood(params, INPUTS, 1 - CHOICES)

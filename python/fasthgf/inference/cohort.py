@@ -19,7 +19,7 @@ _OPTIONAL = ("responses", "observed", "time_steps", "covariates", "resets")
 class Cohort:
     """Series of any lengths, one per participant. Each argument lists an array per participant.
 
-    A cohort copies its data, and holds each argument as one array with all the rows in turn.
+    A cohort copies its data, and holds each argument as one read-only array of all the rows in turn.
 
     Args:
         inputs: What each participant saw, as for `Network.input_data`.
@@ -37,6 +37,7 @@ class Cohort:
     time_steps: Array | None
     covariates: Array | None
     resets: Array | None
+    memo: Memo
     #: The user's table, and the row in it of each joined row.
     _source: tuple[Any, Array] | None = None
 
@@ -82,7 +83,6 @@ class Cohort:
             FLAG.require(
                 "resets, which flags each block's first trial,", self.resets, self.describe_row
             )
-        self.memo = Memo(4)
 
     @classmethod
     def from_dataframe(
@@ -128,8 +128,10 @@ class Cohort:
             "covariates": covariates,
         }
         study = read_study(table, keys, data, mapping)
-        self = cls.of_one(**study.data)
-        self.participants, self.lengths, self.memo = study.participants, study.lengths, Memo(4)
+        self = cls.__new__(cls)
+        for name, values in study.data.items():
+            setattr(self, name, values)
+        self.participants, self.lengths = study.participants, study.lengths
         self.bounds = _bounds(self.lengths)
         self._source = copy(table), study.rows
         return self
@@ -137,13 +139,26 @@ class Cohort:
     @classmethod
     def of_one(cls, inputs: Any, **data: Any) -> Self:
         """One series, without a copy. The keywords are those of the constructor."""
-        self = cls.__new__(cls)
-        self.inputs, self.participants, self.memo = numbers("inputs", inputs), [None], Memo(1)
-        self.lengths = np.array(self.inputs.shape[:1] or [0])
-        self.bounds = np.array([0, self.lengths[0]], np.uintp)
-        for name in _OPTIONAL:
-            setattr(self, name, data.get(name))
+        self, series = cls.__new__(cls), numbers("inputs", inputs)
+        length = len(series) if series.ndim else 0
+        vars(self).update(
+            {name: data.get(name) for name in _OPTIONAL},
+            inputs=series,
+            participants=[None],
+            lengths=np.array([length]),
+            bounds=np.array([0, length], np.uintp),
+            memo=Memo(1),
+        )
         return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Models keep what they made of the data in `memo`, and would miss an edit in place.
+        if name == "inputs" or name in _OPTIONAL:
+            self.memo = Memo(4)
+            if isinstance(value, np.ndarray):
+                value = value.view()
+                value.flags.writeable = False
+        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         return len(self.participants)
@@ -172,7 +187,7 @@ class Cohort:
                 f"select needs at least one participant, as a list of positions below {len(self)} "
                 f"or a mask, but has {participants!r:.60}."
             )
-        chosen = self._copy()
+        chosen = copy(self)
         rows, chosen.bounds = self.rows_of(positions)
         chosen.participants = [self.participants[at] for at in positions]
         chosen.lengths = self.lengths[positions]
@@ -197,7 +212,7 @@ class Cohort:
                 f"responses must have shape {wanted}, a row per participant padded to the longest, "
                 f"but has shape {array.shape}."
             )
-        changed = self._copy()
+        changed = copy(self)
         changed.responses = self.unpadded(array)
         return changed
 
@@ -258,11 +273,6 @@ class Cohort:
 
     def _filled(self) -> Array:
         return np.arange(self.lengths.max()) < self.lengths[:, None]
-
-    def _copy(self) -> Self:
-        other = copy(self)
-        other.memo = Memo(4)
-        return other
 
     def describe_row(self, row: int) -> str:
         """Name one of the joined rows, for an error."""
