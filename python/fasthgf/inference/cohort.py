@@ -19,7 +19,7 @@ _OPTIONAL = ("responses", "observed", "time_steps", "covariates", "resets")
 class Cohort:
     """Series of any lengths, one per participant. Each argument lists an array per participant.
 
-    A cohort copies its data, and holds each argument as one read-only array of all the rows in turn.
+    A cohort copies its data, and holds each argument as one read-only array of all rows in turn.
 
     Args:
         inputs: What each participant saw, as for `Network.input_data`.
