@@ -14,6 +14,7 @@ import numpy as np
 Array = Any
 
 DTYPES = ("float64", "float32")
+_CONCRETE = {float, np.float64, np.ndarray, type(None)}
 _ALWAYS_FITS = 1 << 27
 
 
@@ -72,17 +73,23 @@ def name_list(argument: str, value: Any) -> list[str]:
 
 def is_traced(*values: Any) -> bool:
     """Whether any value is, or holds, a JAX tracer. It never imports JAX."""
+    if "jax.core" not in sys.modules:
+        return False
     # The class may be missing yet, while another thread imports JAX.
-    tracer = getattr(sys.modules.get("jax.core"), "Tracer", None)
-    return tracer is not None and any(_holds(value, tracer) for value in values)
+    tracer = getattr(sys.modules["jax.core"], "Tracer", None)
+    return tracer is not None and _holds(values, tracer)
 
 
-def _holds(value: Any, kind: type) -> bool:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return any(_holds(item, kind) for item in value if type(item) is not float)
-    return isinstance(value, kind)
+def _holds(values: Iterable[Any], kind: type) -> bool:
+    for value in values:
+        if type(value) in _CONCRETE:
+            continue
+        if isinstance(value, dict | list | tuple):
+            if _holds(value.values() if isinstance(value, dict) else value, kind):
+                return True
+        elif isinstance(value, kind):
+            return True
+    return False
 
 
 def namespace(*values: Any) -> Any:

@@ -23,8 +23,7 @@ class Domain(NamedTuple):
         return within & (values == np.floor(values)) if self.whole else within
 
     def holds_all(self, values: Array) -> bool:
-        """For float64 values."""
-        return _core.all_within(values, self.low, self.high, self.whole)
+        return _core.all_within(np.asarray(values, float), self.low, self.high, self.whole)
 
     def in_dtype(self, dtype: str) -> "Domain":
         """Bounds that guard against overflow shrink with the type's range of exponents."""
@@ -39,9 +38,9 @@ class Domain(NamedTuple):
         self, argument: str, values: Array, where: Callable[[int], str], skip: Array = False
     ) -> None:
         """Raise unless every row of `values` is within the domain, or is one to `skip`."""
-        if is_traced(values, skip):
+        if is_traced(values, skip) or self.holds_all(values):
             return
-        good = self.holds(values) if skip is False else self.holds(values) | skip
+        good = self.holds(values) | skip
         if good.all():
             return
         place = tuple(np.argwhere(~good)[0])

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fasthgf._core import Program
-from fasthgf.backends.jax import trees
+from fasthgf.backends.jax import calls, trees
 from fasthgf.backends.jax.function_scan import FunctionScan
 from fasthgf.caching import Memo
 from fasthgf.checks import Array
@@ -36,7 +36,7 @@ def record(
     plan = open_run.Plan((network.sequence(),), network.edges, network.settings(), rows)
 
     def make() -> FunctionScan:
-        template = trees.passable(start.nested())
+        template = calls.passable(start.nested())
 
         def job(values: list[Array], rows: Array, running: Array | None) -> tuple[Array, Array]:
             data = open_run.Data(rows, running=running)
@@ -88,5 +88,5 @@ def _range_of(dtype: Any) -> tuple[float, float]:
 def _fingerprint(own: Any) -> tuple[Any, ...]:
     """Equal for equal values of the user's own keys."""
     leaves, structure = jax.tree.flatten(own)
-    keyless = (jax.random.key_data(leaf) if trees.is_key(leaf) else leaf for leaf in leaves)
+    keyless = (jax.random.key_data(leaf) if calls.is_key(leaf) else leaf for leaf in leaves)
     return structure, *((a.dtype, a.shape, a.tobytes()) for a in map(np.asarray, keyless))

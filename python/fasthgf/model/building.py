@@ -32,41 +32,39 @@ def add_nodes(
     functions = function_list(coupling_fn)
     if links["value_children"] is None and functions.count(None) < len(functions):
         warn("coupling_fn is unused: it goes with value_children, and these nodes have none.")
-    nodes = (
-        BUILDERS[node_type](Arguments(editor, parameters, own), count)
-        if node_type in BUILDERS
-        else (editor.add_node(node_type, parameters, own) for _ in range(count))
-    )
-    for node in nodes:
-        for argument, given in links.items():
-            if given is not None:
-                _link(editor, node, argument, given, functions)
+    if node_type in BUILDERS:
+        nodes = BUILDERS[node_type](Arguments(editor, parameters, own), count)
+    else:
+        nodes = [editor.add_node(node_type, parameters, own) for _ in range(count)]
+    for argument, given in links.items():
+        if given is None:
+            continue
+        coupling, _, side = argument.partition("_")
+        each = _neighbours(
+            editor, argument, given, functions if argument == "value_children" else [None]
+        )
+        for node in nodes:
+            for neighbour, strength, function in each:
+                parent, child = (node, neighbour) if side == "children" else (neighbour, node)
+                editor.link(coupling, parent, child, strength, function)
 
 
-def _link(editor: Editor, node: int, argument: str, given: Any, functions: list[Any]) -> None:
-    coupling, _, side = argument.partition("_")
-    neighbours, strengths = _neighbours(editor, argument, given)
-    each = one_or_each(
-        "coupling_fn", functions if argument == "value_children" else [None], len(neighbours)
-    )
-    for neighbour, strength, function in zip(neighbours, strengths, each, strict=True):
-        parent, child = (node, neighbour) if side == "children" else (neighbour, node)
-        editor.link(coupling, parent, child, strength, function)
-
-
-def _neighbours(editor: Editor, argument: str, given: Any) -> tuple[list[int], list[Any]]:
+def _neighbours(
+    editor: Editor, argument: str, given: Any, functions: list[Any]
+) -> list[tuple[int, Any, Any]]:
+    """Each neighbour, with the strength and the function of its edge."""
     if not isinstance(given, tuple):
         nodes = editor.indexes(argument, given)
-        return nodes, [1.0] * len(nodes)
-    if len(given) != 2 or np.ndim(given[0]) != 1:
+        strengths = [1.0] * len(nodes)
+    elif len(given) == 2 and np.ndim(given[0]) == 1:
+        nodes = editor.indexes(argument, given[0])
+        strengths = strength_list(f"The strengths of {argument}", given[1])
+    else:
         raise ValueError(
             f"{argument}={given!r} is a tuple, which must be (indexes, strengths), as in "
             "([0, 1], [1.0, 0.5]). For several nodes at strength 1, give a list, as in [0, 1]."
         )
-    nodes, strengths = (
-        editor.indexes(argument, given[0]),
-        strength_list(f"The strengths of {argument}", given[1]),
-    )
     if len(nodes) != len(strengths):
         raise ValueError(f"{argument} has {len(nodes)} indexes but {len(strengths)} strengths.")
-    return nodes, strengths
+    functions = one_or_each("coupling_fn", functions, len(nodes))
+    return list(zip(nodes, strengths, functions, strict=True))

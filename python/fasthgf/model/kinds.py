@@ -86,11 +86,9 @@ def _meant(kind: Kind, key: object) -> str | None:
     return next(iter(get_close_matches(str(key).lower(), kind.keys, n=1, cutoff=0.85)), None)
 
 
-_kind = lru_cache(maxsize=256)(Kind)
-
-
+@lru_cache(maxsize=256, typed=True)
 def kind_of(node_type: int) -> Kind:
-    return _kind(int(node_type), getattr(node_type, "options", ()))
+    return Kind(int(node_type), getattr(node_type, "options", ()))
 
 
 @cache

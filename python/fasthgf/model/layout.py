@@ -200,8 +200,8 @@ def lower(edges: Sequence[AdjacencyLists], settings: Settings) -> Layout:
     """The layout of these edges. Python coupling functions are traced on every call."""
     if not edges:
         raise ValueError("The network has no nodes. Add some with add_nodes().")
-    plain = tuple(_plain(lists, settings.dtype) for lists in edges)
-    options = tuple(getattr(lists[0], "options", ()) for lists in edges)
+    plain = tuple([_plain(lists, settings.dtype) for lists in edges])
+    options = tuple([getattr(lists[0], "options", ()) for lists in edges])
     return _layouts.get((plain, options, settings), lambda: Layout(plain, settings))
 
 

@@ -152,9 +152,9 @@ class Network(Online):
             "volatility_children": volatility_children,
             "volatility_parents": volatility_parents,
         }
-        own = dictionary("node_parameters", node_parameters) | (
-            {} if name is None else {"name": name}
-        )
+        own = dictionary("node_parameters", node_parameters)
+        if name is not None:
+            own["name"] = name
         with self._editor() as editor:
             building.add_nodes(
                 editor, kind, whole_number("n_nodes", n_nodes), parameters, own, links, coupling_fn
@@ -212,14 +212,16 @@ class Network(Online):
             missing_inputs=missing_inputs,
             raw=self.has_actions(),
         )
-        in_rust = self.backend != "jax" and not (start.traced or is_traced(trials.data))
-        if needs_jax == clustering.REASON and in_rust:
-            self._keep(clustering.run(start, trials, bool(record_trajectories)))
-        elif needs_jax:
-            backends.choose(self.backend, needs_jax)
-            self._keep(self._run_open(start, trials, rng_keys, bool(record_trajectories)))
+        record = bool(record_trajectories)
+        if not needs_jax:
+            self._keep(filtering.run(start, trials, self.backend, record))
+        elif needs_jax == clustering.REASON and not (
+            self.backend == "jax" or start.traced or is_traced(trials.data)
+        ):
+            self._keep(clustering.run(start, trials, record))
         else:
-            self._keep(filtering.run(start, trials, self.backend, bool(record_trajectories)))
+            backends.choose(self.backend, needs_jax)
+            self._keep(self._run_open(start, trials, rng_keys, record))
         return self
 
     def surprise(

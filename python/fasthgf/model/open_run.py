@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fasthgf.backends.jax import trees
+from fasthgf.backends.jax import calls, trees
 from fasthgf.checks import Array, is_traced
 from fasthgf.model import steps
 from fasthgf.model.filtering import Outcome, divergence_from
@@ -50,13 +50,13 @@ Readout = Callable[[Attributes, Array], Any]
 
 
 def run(plan: Plan, attributes: Attributes, data: Data) -> Outcome:
-    last, history, health, _ = trees.call(_compiled, plan, attributes, data)
+    last, history, health, _ = calls.call(_compiled, plan, attributes, data)
     return Outcome(history, last, None if is_traced(health) else divergence_from(health[:3]))
 
 
 def predict(plan: Plan, attributes: Attributes, time_step: Array) -> Attributes:
     """The first half of a trial whose values are not known yet."""
-    return trees.call(_predicted, plan, attributes, time_step)
+    return calls.call(_predicted, plan, attributes, time_step)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -69,7 +69,7 @@ def _predicted(plan: Plan, attributes: Attributes, time_step: Array) -> Attribut
 
 def sample(plan: Plan, start: Attributes, time_steps: Array, key: Array, paths: int) -> Attributes:
     """Runs in which every input is drawn, with the leading axes (paths, trials)."""
-    return trees.call(_sampled, (plan, paths), start, time_steps, key)
+    return calls.call(_sampled, (plan, paths), start, time_steps, key)
 
 
 @partial(jax.jit, static_argnums=0)

@@ -14,6 +14,7 @@ from fasthgf.model import filtering, steps
 from fasthgf.model.layout import Settings
 from fasthgf.model.snapshot import Snapshot
 from fasthgf.model.steps import BuiltInStep, Inputs
+from fasthgf.model.stream import Stream
 from fasthgf.model.trials import chosen_inputs, read_trials
 from fasthgf.model.wiring import Wiring
 from fasthgf.typing import Attributes, Edges, UpdateSequence
@@ -36,7 +37,8 @@ class Propagation:
             raise ValueError("inputs must be (values, observed, time_step, rng_key or None).")
         functions = steps.functions_in(self.update_sequence)
         wiring = self._wiring()
-        chosen_inputs(wiring.layout, self.input_idxs)
+        if self.input_idxs != wiring.layout.inputs:
+            chosen_inputs(wiring.layout, self.input_idxs)
         time_step = numbers("time_step", inputs[2]).reshape(-1)
         NOT_NEGATIVE.require("time_step", time_step, lambda _: "this trial")
         start = Snapshot(wiring.layout, attributes, check=False)
@@ -46,9 +48,9 @@ class Propagation:
         built_in = all(isinstance(step, BuiltInStep) for step in functions)
         if wiring.needs_jax or not built_in or self.observations == "generative":
             backends.load("jax")
-            from fasthgf.backends.jax import trees
+            from fasthgf.backends.jax import calls
 
-            attributes = trees.call(_compiled(), self, attributes, tuple(inputs))
+            attributes = calls.call(_compiled(), self, attributes, tuple(inputs))
         elif self.observations == "external" and self._is_usual(wiring):
             attributes = self._whole_trial(start, inputs)
         else:
@@ -62,11 +64,16 @@ class Propagation:
         """The usual steps are one compiled kernel."""
         values, observed, time_step, _ = inputs
         steps.require_entry_per_input(self.input_idxs, values, observed)
+        values, observed = _row("values", values), _row("observed", observed)
+        time_step, stream = np.ravel(time_step), Stream(start)
+        usual = self.input_idxs == start.layout.inputs and len(time_step) == 1
+        if usual and stream.stepper.advance(values[0], time_step[0], observed[0]) is not None:
+            return stream.last_attributes
         trials = read_trials(
             start.layout,
-            _row("values", values),
-            np.ravel(time_step),
-            _row("observed", observed),
+            values,
+            time_step,
+            observed,
             input_idxs=self.input_idxs,
             argument="values",
             where=lambda _: "this trial",

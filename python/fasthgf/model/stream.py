@@ -16,7 +16,7 @@ class Stream:
     `options` is whatever must not change while it is in use; `trials` have gone before it.
     """
 
-    def __init__(self, start: Snapshot, options: tuple[Any, ...], trials: int = 0) -> None:
+    def __init__(self, start: Snapshot, options: tuple[Any, ...] = (), trials: int = 0) -> None:
         layout = start.layout
         scan, _ = filter_scan(start, Rows(layout.inputs, masked=True, timed=True), record=False)
         self.options, self._start, self._earlier = options, start, trials

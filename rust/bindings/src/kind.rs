@@ -29,11 +29,8 @@ pub fn describe_field(field: Field) -> DescribedField {
 /// Whether every value is within the bounds and, if `whole`, a whole number.
 #[pyfunction]
 pub fn all_within(values: PyReadonlyArrayDyn<'_, f64>, low: f64, high: f64, whole: bool) -> bool {
-    // Adding this rounds, and unlike `floor` it vectorises on every CPU.
-    const ROUNDER: f64 = (1u64 << 52) as f64;
-    let is_whole = |size: f64| (size >= ROUNDER) | (size + ROUNDER - ROUNDER == size);
-    let holds = |value: f64| (low <= value) & (value <= high) & (!whole | is_whole(value.abs()));
-    values.as_array().fold(true, |all, &value| all & holds(value))
+    let domain = Domain { low, high, whole, description: "" };
+    values.as_array().fold(true, |all, &value| all & domain.holds(value))
 }
 
 #[derive(FromPyObject)]

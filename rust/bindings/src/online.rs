@@ -64,10 +64,6 @@ fn plain_numbers(value: &Bound<'_, PyAny>) -> Option<Vec<f64>> {
     }
 }
 
-fn holds(domain: &Domain, value: f64) -> bool {
-    (domain.low..=domain.high).contains(&value) && (!domain.whole || value.fract() == 0.0)
-}
-
 impl Stepper {
     fn row(
         &self,
@@ -76,18 +72,18 @@ impl Stepper {
         observed: &Bound<'_, PyAny>,
     ) -> Option<Vec<f64>> {
         let (mut row, inputs) = (plain_numbers(values)?, self.inputs.len());
-        let time_step = plain_number(time_step).filter(|&dt| holds(&Domain::NOT_NEGATIVE, dt))?;
+        let time_step = plain_number(time_step).filter(|&dt| Domain::NOT_NEGATIVE.holds(dt))?;
         let mask = if observed.is_none() { vec![1.0] } else { plain_numbers(observed)? };
         let fits = row.len() == self.inputs.iter().map(|(_, support)| support.len()).sum::<usize>()
             && [1, inputs].contains(&mask.len())
-            && mask.iter().all(|&flag| holds(&Domain::BINARY, flag));
+            && mask.iter().all(|&flag| Domain::BINARY.holds(flag));
         fits.then_some(())?;
         let mut start = 0;
         for ((kind, support), &flag) in self.inputs.iter().zip(mask.iter().cycle()) {
             let own = &row[start..start + support.len()];
             let seen = flag == 1.0 && !own.iter().any(|value| value.is_nan());
             let may_occur = || {
-                support.iter().zip(own).all(|(domain, &value)| holds(domain, value))
+                support.iter().zip(own).all(|(domain, &value)| domain.holds(value))
                     && kind.constraint(own).is_none_or(|rule| rule.holds.select(1.0, 0.0) == 1.0)
             };
             (!seen || may_occur()).then_some(())?;

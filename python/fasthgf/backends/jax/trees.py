@@ -1,55 +1,18 @@
-"""Loops and calls over nested values that users' functions edit."""
+"""Loops over nested values that users' functions edit."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
+from fasthgf.backends.jax.calls import Tree
 from fasthgf.checks import Array
-from fasthgf.jax_scopes import concretely, transforming
 
-#: Nested dictionaries and tuples of arrays.
-Tree = Any
 #: From the state and a trial's data to the next state and whatever else to keep of the trial.
 Advance = Callable[[Tree, Tree], tuple[Tree, Tree]]
-
-
-@jax.tree_util.register_static
-class _Text(str):
-    """A string that passes through `jit`."""
-
-
-def passable(tree: Tree) -> Tree:
-    """`tree`, with its text in a form that JAX leaves alone."""
-    return jax.tree.map(lambda leaf: _Text(leaf) if isinstance(leaf, str) else leaf, tree)
-
-
-def is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and not isinstance(leaf.dtype, np.dtype)
-
-
-def call(function: Callable[..., Tree], static: Any, *arguments: Tree) -> Tree:
-    """Call a function that is jitted with a static first argument. Text may be among the leaves.
-
-    Outside any transformation it may compute in float64, and the results are NumPy's.
-    """
-    wrapped = passable(arguments)
-    with nullcontext() if transforming() else concretely():
-        results = function(static, *wrapped)
-    return jax.tree.map(_plain, results, is_leaf=lambda leaf: isinstance(leaf, _Text))
-
-
-def _plain(leaf: Any) -> Any:
-    if isinstance(leaf, _Text):
-        return str.__str__(leaf)
-    if isinstance(leaf, jax.core.Tracer) or is_key(leaf):
-        return leaf
-    return np.asarray(leaf)[()]
 
 
 def choose(condition: Array, yes: Tree, no: Tree) -> Tree:

@@ -33,6 +33,14 @@ impl Domain {
         Self { low, high, whole: false, description }
     }
 
+    #[inline]
+    pub fn holds(&self, value: f64) -> bool {
+        // Adding this rounds, and unlike `floor` it vectorises on every CPU.
+        const ROUNDER: f64 = (1u64 << 52) as f64;
+        let is_whole = (value.abs() >= ROUNDER) | (value.abs() + ROUNDER - ROUNDER == value.abs());
+        (self.low <= value) & (value <= self.high) & (!self.whole | is_whole)
+    }
+
     /// 0 within the bounds, and NaN outside them.
     pub fn poison<T: Real>(&self, value: T) -> T {
         // Rounding a bound to single precision must not let in 0 or infinity.
