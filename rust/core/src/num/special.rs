@@ -49,17 +49,27 @@ pub fn ln_normal_density<T: Real>(error: T, variance: T) -> T {
 /// Arguments below this are moved up by as much, to where the asymptotic series hold.
 const GAMMA_SHIFT: usize = 10;
 
-/// `x` moved up; the test that says whether it was; and the values passed on the way.
-fn shifted<T: Real>(x: T) -> (T, super::Test<T>, impl Iterator<Item = T>) {
+/// `x` moved up, and the test that says whether it was.
+fn shifted<T: Real>(x: T) -> (T, super::Test<T>) {
     let small = x.below(GAMMA_SHIFT as f64);
-    let start = small.select(x, 1.0);
-    let passed = (0..GAMMA_SHIFT).map(move |step| start + step as f64);
-    (small.select(x + GAMMA_SHIFT as f64, x), small, passed)
+    (small.select(x + GAMMA_SHIFT as f64, x), small)
+}
+
+/// The product of the values that [`shifted`] passes, and its derivative. They pair up from the
+/// two ends, as `(x + k)(x + last - k) = x(x + last) + k(last - k)`.
+fn rising<T: Real>(x: T) -> (T, T) {
+    let (start, last) = (x.below(GAMMA_SHIFT as f64).select(x, 1.0), GAMMA_SHIFT - 1);
+    let ends = start * (start + last as f64);
+    let pairs = (1..GAMMA_SHIFT / 2).map(|k| ends + (k * (last - k)) as f64);
+    let (product, slope) = pairs.fold((ends, T::from(1.0)), |(product, slope), pair| {
+        (product * pair, slope.mul_add(pair, product))
+    });
+    (product, slope * start.mul_add(2.0, last as f64))
 }
 
 /// For positive `x`.
 pub fn ln_gamma<T: Real>(x: T) -> T {
-    let (z, small, passed) = shifted(x);
+    let ((z, small), (product, _)) = (shifted(x), rising(x));
     let series = [
         1.0 / 12.0,
         -1.0 / 360.0,
@@ -70,13 +80,12 @@ pub fn ln_gamma<T: Real>(x: T) -> T {
         1.0 / 156.0,
     ];
     let tail = z.recip().mul_add(polynomial(z.recip().square(), series), LN_TAU / 2.0);
-    let product = passed.fold(T::from(1.0), |product, value| product * value);
     (z - 0.5).mul_add(z.ln(), tail - z) - small.select(product.ln(), 0.0)
 }
 
 /// For positive `x`.
 pub fn digamma<T: Real>(x: T) -> T {
-    let (z, small, passed) = shifted(x);
+    let ((z, small), (product, slope)) = (shifted(x), rising(x));
     let series = [
         1.0 / 12.0,
         -1.0 / 120.0,
@@ -88,12 +97,13 @@ pub fn digamma<T: Real>(x: T) -> T {
     ];
     let inverse = z.recip();
     let tail = inverse * inverse.mul_add(polynomial(inverse.square(), series), 0.5);
-    z.ln() - tail - small.select(super::sum(passed.map(Real::recip)), 0.0)
+    z.ln() - tail - small.select(slope / product, 0.0)
 }
 
 /// The derivative of [`digamma`], for positive `x`.
 pub fn trigamma<T: Real>(x: T) -> T {
-    let (z, small, passed) = shifted(x);
+    let (z, small) = shifted(x);
+    let passed = (0..GAMMA_SHIFT).map(|step| small.select(x, 1.0) + step as f64);
     let series =
         [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
     let inverse = z.recip();
