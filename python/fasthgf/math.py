@@ -37,10 +37,9 @@ def binary_surprise(x: Array, expected_mean: Array, clipping: bool = True) -> Ar
     xp, x, probability = _arrays(x=x, expected_mean=expected_mean)
     if clipping:
         probability = xp.clip(probability, _CLIPPING, 1 - _CLIPPING)
+    poison = xp.where(xp.isnan(x), x, 0.0)
     with np.errstate(divide="ignore"):
-        return -xp.log(xp.where(x != 0, probability, 1 - probability)) + xp.where(
-            xp.isnan(x), x, 0.0
-        )
+        return poison - xp.log(xp.where(x != 0, probability, 1 - probability))
 
 
 def gaussian_surprise(x: Array, expected_mean: Array, expected_precision: Array) -> Array:
@@ -80,9 +79,8 @@ def sigmoid_inverse_temperature(x: Array, temperature: Array) -> Array:
     inside = (x != 0) & (x != 1)
     safe = xp.where(inside, x, 0.5)
     at_the_ends = 0.5 + xp.sign(temperature) * (x - 0.5)
-    return xp.where(inside, sigmoid(temperature * (xp.log(safe) - xp.log1p(-safe))), at_the_ends)[
-        ()
-    ]
+    logit = temperature * (xp.log(safe) - xp.log1p(-safe))
+    return xp.where(inside, sigmoid(logit), at_the_ends)[()]
 
 
 def parametrised_sigmoid(x: Array, theta: Array, phi: Array) -> Array:
@@ -177,10 +175,8 @@ class MultivariateNormal:
                 f"{dimension * (dimension + 3) // 2}, but has shape {xis.shape}."
             )
         low, high = np.sort(np.indices((dimension, dimension)), axis=0)
-        mean = xis[..., :dimension]
-        return mean, xis[..., dimension + high * (high + 1) // 2 + low] - mean[..., :, None] * mean[
-            ..., None, :
-        ]
+        mean, moments = xis[..., :dimension], xis[..., dimension + high * (high + 1) // 2 + low]
+        return mean, moments - mean[..., :, None] * mean[..., None, :]
 
     @staticmethod
     def base_measure(k: int) -> float:

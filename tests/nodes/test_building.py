@@ -178,3 +178,12 @@ def test_attributes_edited_wrongly_are_refused_or_pointed_out():
         network.attributes[1][key] = value
         with pytest.raises(ValueError, match=message):
             network.input_data([1.0])
+
+
+def test_an_edited_expected_mean_of_a_constant_is_not_ignored_in_silence():
+    network = Network().add_nodes().add_nodes("constant-state", value_children=0)
+    network.attributes[1]["mean"] = 2.0
+    assert network.input_data([0.0]).node_trajectories[0]["expected_mean"] == 2
+    network.attributes[1]["expected_mean"] = 3.0
+    with pytest.warns(UserWarning, match="value of constant node 1 is its mean"):
+        network.input_data([0.0])

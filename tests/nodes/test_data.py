@@ -141,3 +141,11 @@ def test_a_read_out_before_a_run_names_the_missing_call(method):
         getattr(network, method)()
     with pytest.raises(ValueError, match="record_trajectories=True"):
         getattr(network.input_data(DATA, record_trajectories=False), method)()
+
+
+def test_a_learner_s_table_has_its_beliefs_and_surprise():
+    network = Network().add_nodes("rescorla-wagner", learning_rate=0.5)
+    table = network.input_data([1, 1, None, 0]).to_pandas()
+    np.testing.assert_allclose(table["x_0_expected_mean"], [0.5, 0.75, 0.875, 0.875])
+    np.testing.assert_allclose(table["x_0_value"], [0.75, 0.875, 0.875, 0.4375])
+    np.testing.assert_allclose(table["total_surprise"], -np.log([0.5, 0.75, 1, 0.125]))

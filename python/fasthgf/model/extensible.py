@@ -61,16 +61,11 @@ class Extensible(ABC):
 
     @update_sequence.setter
     def update_sequence(self, sequence: UpdateSequence | None) -> None:
-        self._assigned, self._prepared = (
-            (
-                None
-                if sequence is None
-                else _Assigned(
-                    steps.checked("update_sequence", sequence), self.settings(), len(self.edges)
-                )
-            ),
-            False,
-        )
+        assigned = None
+        if sequence is not None:
+            checked = steps.checked("update_sequence", sequence)
+            assigned = _Assigned(checked, self.settings(), len(self.edges))
+        self._assigned, self._prepared = assigned, False
 
     @property
     def scan_fn(self) -> Propagation | None:

@@ -117,27 +117,19 @@ class Layout:
 
     @cached_property
     def defaults(self) -> list[float]:
-        return [value for place in self.places for value in place.field.default] + [1.0] * len(
-            self.edge_slots
-        )
+        of_nodes = [value for place in self.places for value in place.field.default]
+        return of_nodes + [1.0] * len(self.edge_slots)
 
     def _strength_lists(self) -> list[tuple[int, str, list[int]]]:
         found = []
         for node, lists in enumerate(self.edges):
             for side, key in STRENGTHS.items():
                 coupling, _, relation = side.partition("_")
-                pairs = [
-                    (node, other) if relation == "children" else (other, node)
-                    for other in getattr(lists, side) or ()
-                ]
-                if pairs:
-                    found.append(
-                        (
-                            node,
-                            key,
-                            [self.edge_slots[above, below, coupling] for above, below in pairs],
-                        )
-                    )
+                others = getattr(lists, side) or ()
+                pairs = [(node, at) if relation == "children" else (at, node) for at in others]
+                slots = [self.edge_slots[above, below, coupling] for above, below in pairs]
+                if slots:
+                    found.append((node, key, slots))
         return found
 
 

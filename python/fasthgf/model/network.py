@@ -259,7 +259,7 @@ class Network(Online):
 
     def to_pandas(self) -> "pd.DataFrame":
         """The last run, with a row per trial and columns named `x_<node>_<field>`."""
-        return table.to_pandas(self)
+        return table.to_pandas(self, self.wiring().layout)
 
     def plot_trajectories(self, *args: Any, **options: Any) -> Any:
         """Draw every node's beliefs; see `fasthgf.plots.trajectories.plot_trajectories`."""

@@ -11,7 +11,7 @@ from fasthgf import _core
 from fasthgf.checks import Array, is_traced, namespace, warn
 from fasthgf.fields import FINITE
 from fasthgf.model.editing import is_input, strength_list
-from fasthgf.model.kinds import SHARED_FIELDS, STRENGTHS
+from fasthgf.model.kinds import CONSTANT, SHARED_FIELDS, STRENGTHS
 from fasthgf.model.layout import Layout, lower
 from fasthgf.typing import Attributes
 
@@ -53,6 +53,12 @@ class _Plan:
                 and not layout.matters[slots.start]
             ):
                 self.unused.append((node, key, slots.start, field.default[0]))
+        #: Each constant node, with the slots of its `mean` and its `expected_mean`.
+        self.constants = [
+            (node, trees[node]["mean"], trees[node]["expected_mean"])
+            for node, lists in enumerate(layout.edges)
+            if lists.node_type == CONSTANT
+        ]
         self.nesting = _core.Nesting(
             [(node, _entries(tree)) for node, tree in trees.items()], bounds
         )
@@ -185,6 +191,12 @@ class Snapshot:
                 warn(
                     f"{key} has no effect on node {node}, which is an input. "
                     f"Its noise is 1/precision; set {key} on a parent."
+                )
+        for node, mean, expected in () if self.traced else self._plan.constants:
+            if self.values[expected] not in (1.0, self.values[mean]):
+                warn(
+                    f"The value of constant node {node} is its mean, {self.values[mean]}. Its "
+                    f"expected_mean, {self.values[expected]}, has no effect. Set both alike."
                 )
 
 

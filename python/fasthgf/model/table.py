@@ -4,17 +4,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fasthgf.model.kinds import BINARY, CONTINUOUS, EXPONENTIAL
+from fasthgf.model.kinds import BINARY, CATEGORICAL, CLUSTERING, CONSTANT, CONTINUOUS, EXPONENTIAL
+from fasthgf.model.layout import Layout
+from fasthgf.model.regressors import of_trajectories
 from fasthgf.model.surprise import node_surprise
-from fasthgf.typing import Filtered, recorded
+from fasthgf.typing import Attributes, Filtered, recorded
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SHOWN = ("mean", "precision", "observed")
+#: These kinds have the columns that scripts for PyHGF expect. Any other shows all that changes.
+_FIXED_COLUMNS = (CONSTANT, BINARY, CONTINUOUS, EXPONENTIAL, CLUSTERING, CATEGORICAL)
 
 
-def to_pandas(network: Filtered) -> "pd.DataFrame":
+def to_pandas(network: Filtered, layout: Layout) -> "pd.DataFrame":
     import pandas as pd
 
     trajectories = recorded(network)
@@ -28,11 +32,8 @@ def to_pandas(network: Filtered) -> "pd.DataFrame":
                     columns[f"x_{node}_{key}"] = np.asarray(values)
     for node, node_type in enumerate(types):
         for key in ("nus", "xis", "mean") if node_type == EXPONENTIAL else ():
-            name, values = f"x_{node}_{key}", np.asarray(trajectories[node][key])
-            each = {
-                f"{name}_{at}": path for at, path in enumerate(values.T if values.ndim > 1 else ())
-            }
-            columns.update(each or {name: values})
+            columns.update(_by_element(f"x_{node}_{key}", trajectories[node][key]))
+    others, own_surprises = _of_other_kinds(layout, trajectories)
     scored = [
         node
         for wanted in (BINARY, CONTINUOUS)
@@ -40,5 +41,29 @@ def to_pandas(network: Filtered) -> "pd.DataFrame":
         if node_type == wanted
     ]
     surprises = {f"x_{node}_surprise": np.asarray(node_surprise(network, node)) for node in scored}
-    total = sum(surprises.values()) if scored else np.full(len(steps), np.nan)
-    return pd.DataFrame({**columns, **surprises, "total_surprise": total})
+    surprises |= own_surprises
+    total = sum(surprises.values()) if surprises else np.full(len(steps), np.nan)
+    return pd.DataFrame({**columns, **others, **surprises, "total_surprise": total})
+
+
+def _by_element(name: str, trajectory: Any) -> dict[str, Any]:
+    values = np.asarray(trajectory)
+    if values.ndim == 1:
+        return {name: values}
+    return {f"{name}_{at}": path for at, path in enumerate(values.T)}
+
+
+def _of_other_kinds(layout: Layout, trajectories: Attributes) -> tuple[dict[str, Any], ...]:
+    """Their beliefs, and the surprises of those that score an input."""
+    nodes = {at for at, lists in enumerate(layout.edges) if lists.node_type not in _FIXED_COLUMNS}
+    if not nodes:
+        return {}, {}
+    beliefs, written = {}, set(layout.written)
+    for name, (node, group, key, _, slots) in layout.named.items():
+        if node in nodes and not group and slots.start in written:
+            beliefs.update(_by_element(name, trajectories[node][key]))
+    found = of_trajectories(layout, trajectories)
+    names = (f"x_{node}_surprise" for node in sorted(nodes))
+    return beliefs, {
+        name: np.nan_to_num(found[name], posinf=np.inf) for name in names if name in found
+    }

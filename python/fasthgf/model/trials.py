@@ -152,11 +152,10 @@ def _matrix(argument: str, array: Array, inputs: tuple[int, ...], width: int) ->
         return array.reshape(len(array), width)
     if array.ndim != 2 or array.shape[1] != width:
         expected = f"(trials, {width})" if width > 1 else "(trials,) or (trials, 1)"
+        hint = " Transpose it." if array.ndim == 2 and array.shape[0] == width else ""
         raise ValueError(
             f"{argument} must have shape {expected} for the input nodes {inputs!s:.80}, but has "
-            f"shape {array.shape}."
-            + " Transpose it."
-            * (array.ndim == 2 and array.shape[0] == width)
+            f"shape {array.shape}.{hint}"
         )
     return array
 

@@ -82,22 +82,31 @@ impl Tape {
         id
     }
 
-    /// Follows clamps and absolute values, which is enough to drop a guard that repeats another.
+    /// What the program's precision makes of a number.
+    fn rounded(&self, value: f64) -> f64 {
+        self.precision.pick(f64::from(value as f32), value)
+    }
+
+    /// Follows clamps, absolute values and complements, which is enough to drop a guard that
+    /// repeats another.
     fn bounds_of(&self, op: Op) -> (f64, f64) {
         const ANY: (f64, f64) = (f64::NEG_INFINITY, f64::INFINITY);
         let bounds = |id: Id| self.bounds[id as usize];
         match op {
             Op::Constant(bits) if !f64::from_bits(bits).is_nan() => {
-                (f64::from_bits(bits), f64::from_bits(bits))
+                (self.rounded(f64::from_bits(bits)), self.rounded(f64::from_bits(bits)))
             }
             Op::Unary(Unary::Neg, [a]) => (-bounds(a).1, -bounds(a).0),
+            Op::Binary(Binary::Sub, [one, a]) if self.is(one, 1.0) => {
+                (self.rounded(1.0 - bounds(a).1), self.rounded(1.0 - bounds(a).0))
+            }
             Op::Select(compare, [left, right, yes, no]) => {
                 let ((low, high), (no_low, no_high)) = (bounds(yes), bounds(no));
                 let opposite = self.negated(yes) == Some(no) || self.negated(no) == Some(yes);
                 let limit = if opposite {
                     Some(0.0)
                 } else {
-                    self.value(yes).filter(|limit| !limit.is_nan())
+                    self.value(yes).filter(|limit| !limit.is_nan()).map(|_| low)
                 };
                 match limit.filter(|_| compare == Compare::Lt) {
                     Some(limit) if (left, right) == (yes, no) => {
@@ -142,6 +151,9 @@ impl Tape {
     fn simplified(&mut self, op: Op) -> Option<Id> {
         match op {
             Op::Unary(Unary::Neg, [a]) => self.negated(a),
+            Op::Unary(Unary::Ln, [a]) if self.bounds[a as usize].0 >= f32::MIN_POSITIVE.into() => {
+                Some(self.push(Op::Unary(Unary::LnPositive, [a])))
+            }
             Op::Binary(Binary::Add, [a, b]) => self.sum(a, b).or_else(|| self.sum(b, a)),
             Op::Binary(Binary::Mul, [a, b]) => self.product(a, b).or_else(|| self.product(b, a)),
             Op::Binary(Binary::Sub, [a, b]) if a == b => Some(self.constant(0.0)),
@@ -164,6 +176,11 @@ impl Tape {
             Op::Select(Compare::Lt, [left, right, _, no])
                 if left == right
                     || self.bounds[left as usize].0 >= self.bounds[right as usize].1 =>
+            {
+                Some(no)
+            }
+            Op::Select(Compare::Eq, [left, right, _, no])
+                if self.bounds[left as usize].0 > self.bounds[right as usize].1 =>
             {
                 Some(no)
             }
