@@ -5,6 +5,7 @@ import os
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -98,10 +99,14 @@ def load(path: FilePath) -> Any:
         return getattr(import_module(KINDS[kind]), kind).from_saved(description, arrays)
 
 
+#: NumPy works the name out anew each time, and a file may hold thousands of small arrays.
+_type_name = cache(str)
+
+
 def _checksum(text: str, arrays: Arrays) -> str:
     total = zlib.crc32(text.encode())
     for name, array in sorted(arrays.items()):
         total = zlib.crc32(
-            array.data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), total)
+            array.data, zlib.crc32(f"{name}{_type_name(array.dtype)}{array.shape}".encode(), total)
         )
     return str(total)

@@ -53,6 +53,8 @@ class LayerConfig:
 
 
 def flag(argument: str, value: Any) -> bool:
+    if type(value) is bool:
+        return value
     if isinstance(value, str) or np.ndim(value) or value not in (0, 1):
         raise TypeError(f"{argument} must be True or False, but is {value!r}.")
     return bool(value)

@@ -113,8 +113,7 @@ class Machine:
     ) -> Training:
         """Check these arguments. `gain` multiplies gradients and importances."""
         rule = rule_for(self.structure, optimiser, learning_kind, learning_kwargs)
-        if type(update_precisions) is not bool:
-            update_precisions = flag("update_precisions", update_precisions)
+        update_precisions = flag("update_precisions", update_precisions)
         time_step = scalar("time_step", time_step, 0)
         return Training(rule and learning_kind, rule, update_precisions, time_step, float(gain))
 

@@ -80,7 +80,7 @@ class DeepNetwork(Stepper):
         fields after every step. If a step fails or is interrupted, those before it are kept.
         """
         self._require_layers("fit")
-        (machine, _), layers, dtype = self._running(), self._design.layers, self.dtype
+        (machine, state), layers, dtype = self._running(), self._design.layers, self.dtype
         training = machine.training(
             optimiser, learning_kind, learning_kwargs, update_precisions, time_step
         )
@@ -100,6 +100,9 @@ class DeepNetwork(Stepper):
 
         def job(rows: Any) -> Job:
             inputs = [data.dense(x[rows], dtype), data.dense(y[rows], dtype)]
+            if training.rule is None and not batched:
+                # Means depend on the weights alone, so all rows can go forward as one batch.
+                inputs += machine.forward(state, inputs[0], FORWARD)[1]
             return self._update_job(inputs, training, batched, gaps)
 
         self._run_rows(

@@ -177,8 +177,9 @@ class HybridGPT(PCModule):
             hint = "Give it the ids of tokens, for no more positions than pos_table has."
             raise setting.mismatch(self, x.shape, ("batch", f"up to {context}"), hint)
         vocabulary = len(self.tok_table)
-        bad = xp.ravel(~((x >= 0) & (x <= vocabulary - 1.0) & (x == xp.floor(x))))
-        if x.size:
+        sound = xp is np and x.dtype.kind == "i" and x.size and 0 <= x.min() <= x.max() < vocabulary
+        if x.size and not sound:
+            bad = xp.ravel(~((x >= 0) & (x <= vocabulary - 1.0) & (x == xp.floor(x))))
             verdict = partial(_judge_ids, setting.path(self), x.shape[1], vocabulary)
             setting.verify([bad.any(), bad.argmax()], verdict)
         return x.astype(np.int32)
@@ -215,7 +216,11 @@ def _embed(part: PCModule | None, state: Any, table: Array, ids: Array) -> tuple
     xp = setting.namespace(ids)
     if part is None:
         return setting.floats(xp.asarray(table)[ids]), ()
-    one_hot = ids[..., None] == xp.arange(len(table), dtype=ids.dtype)
+    if xp is np:
+        one_hot = np.zeros((*ids.shape, len(table)), setting.current().dtype)
+        one_hot.reshape(-1, len(table))[np.arange(ids.size), ids.ravel()] = 1
+    else:
+        one_hot = ids[..., None] == xp.arange(len(table), dtype=ids.dtype)
     return forward(part, state, setting.floats(one_hot))
 
 

@@ -19,6 +19,10 @@ Reports = list[dict[str, Any]]
 Backward = tuple[DescentError, Any, Reports]
 
 
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("fasthgf.")
+
+
 class PCModule:
     """A part of a pipeline. It describes a computation; what training changes is in its state.
 
@@ -26,8 +30,12 @@ class PCModule:
     may use NumPy or `jax.numpy` on either backend, and may call the same methods of other parts.
     """
 
+    #: Whether its class is the package's own, so that nothing it returns needs a check.
+    _built_in = True
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        cls._built_in = _is_ours(cls)
         if "__init__" not in vars(cls) or cls.init_state is PCModule.init_state:
             raise TypeError(
                 f"{cls.__name__} must define __init__ and have an init_state method, which returns"
@@ -70,11 +78,6 @@ def walk(value: Any, path: str, above: tuple[int, ...] = ()) -> Iterator[tuple[s
         yield from walk(item, path + step, (*above, id(value)))
 
 
-def is_built_in(value: Any) -> bool:
-    """Whether its class is the package's own."""
-    return type(value).__module__.startswith("fasthgf.")
-
-
 def _for_jax(value: Any) -> Any:
     return sys.modules["jax"].numpy.asarray(value) if type(value) is np.ndarray else value
 
@@ -92,7 +95,8 @@ def call_users(name: str, function: Callable[..., Any], *arguments: Any, at: int
                 raise
         # It wants what only JAX's arrays have, such as `.at`. Networks keep their own arrays.
         given[at] = array
-        return function(*sys.modules["jax"].tree.map(_for_jax, given, is_leaf=is_built_in))
+        tree = sys.modules["jax"].tree
+        return function(*tree.map(_for_jax, given, is_leaf=lambda value: _is_ours(type(value))))
     except Exception as error:
         error.add_note(f"This was in {name}, on an array of shape {np.shape(array)}.")
         raise
@@ -129,13 +133,11 @@ def users_error(part: PCModule, error: Any, shape: tuple[int, ...] | None) -> De
 
 def forward(part: PCModule, state: Any, x: Array) -> tuple[Array, Any]:
     """Run a part forward. Its cache goes to `backward` here."""
-    return (
-        part.forward(state, x) if is_built_in(part) else users_forward(part, part.forward, state, x)
-    )
+    return part.forward(state, x) if part._built_in else users_forward(part, part.forward, state, x)
 
 
 def backward(part: PCModule, state: Any, cache: Any, error: DescentError) -> Backward:
-    if is_built_in(part):
+    if part._built_in:
         return part.backward(state, cache, error)
     name = f"the backward pass of {setting.path(part)}"
     result = call_users(name, part.backward, state, cache[0], error)

@@ -25,6 +25,8 @@ def finite(argument: str, values: Array, dtype: str, gaps: bool = False) -> Arra
         return values.astype(dtype) if wide else values
     with np.errstate(over="ignore"):
         cast = values.astype(dtype, copy=False)
+    if np.isfinite(cast).all():
+        return cast
     bad = np.isinf(cast) if gaps else ~np.isfinite(cast)
     if bad.any():
         place = tuple(np.argwhere(bad)[0].tolist())
@@ -72,7 +74,10 @@ def _error(error_fn: ErrorFn | None, output: Array, target: Any) -> Array:
             + labels * (output.shape[:-1] in (target.shape, target.shape[:-1]))
         )
     xp, target = setting.namespace(output), setting.floats(target).reshape(output.shape)
-    return xp.where(xp.isnan(target), 0, output - target)
+    missing = xp.isnan(target)
+    return (
+        output - target if xp is np and not missing.any() else xp.where(missing, 0, output - target)
+    )
 
 
 def step(
@@ -84,6 +89,7 @@ def step(
     if normalisation == "active":
         xp = setting.namespace(error)
         active = xp.maximum((error != 0).any(-1).sum(), 1).astype(error.dtype)
-        error = error * (math.prod(error.shape[:-1]) / active)
+        factor = math.prod(error.shape[:-1]) / active
+        error = error if xp is np and factor == 1 else error * factor
     input_error, state, reports = backward(root, state, cache, error)
     return (output, input_error, state), reports

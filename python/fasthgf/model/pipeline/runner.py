@@ -17,7 +17,7 @@ from fasthgf.model.pipeline import files, passes, setting, states
 from fasthgf.model.pipeline.composites import probability_source
 from fasthgf.model.pipeline.frozen import EquinoxAdapter
 from fasthgf.model.pipeline.learner import DeepNetworkAdapter, LearnerState
-from fasthgf.model.pipeline.part import PCModule, Reports, is_built_in, require_part, walk
+from fasthgf.model.pipeline.part import PCModule, Reports, require_part, walk
 from fasthgf.model.pipeline.setting import Setting
 
 
@@ -168,7 +168,7 @@ class FusedPipeline:
             made: Any = partial(function, self.part, *options)
             if self._backend == "jax":
                 parts = [part for _, part in walk(self.part, "")]
-                users = any(not is_built_in(part) or type(part) is EquinoxAdapter for part in parts)
+                users = any(not part._built_in or type(part) is EquinoxAdapter for part in parts)
                 compiled = import_module("fasthgf.model.pipeline.compiled")
                 made = compiled.Compiled(made, users or any(map(callable, options)))
             self._passes[function] = (options, made)

@@ -126,7 +126,7 @@ impl<F: Float> Grid<F> {
         for (width, kernel) in &self.kernels {
             let groups = (columns - done) >> width.trailing_zeros();
             // A call walks along a row or down a group of columns, whichever suits the cache.
-            let along_rows = groups >= 4 || (rows == 1 && groups > 0);
+            let along_rows = groups >= rows.min(16);
             let (calls, rounds) = if along_rows { (rows, groups) } else { (groups, rows) };
             for at in 0..calls {
                 let (row, column) = if along_rows { (at, done) } else { (0, done + at * width) };

@@ -1,18 +1,45 @@
 //! Memory that is used again. Fresh pages would cost a small step more than its arithmetic.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::Mutex;
 
 use crate::num::Float;
 
 const CACHE_LINE: usize = 64;
 const MOST_SPARES: usize = 256;
-const MOST_SPARE_BYTES: usize = 128 << 20;
+/// What a caller's thread keeps, and what each of the pool's does.
+const MOST_SPARE_BYTES: (usize, usize) = (128 << 20, 8 << 20);
 
-/// Oldest first. It is only ever tried, so that a `fork()` in mid-use cannot hang the child.
-static SPARES: Mutex<VecDeque<Vec<u64>>> = Mutex::new(VecDeque::new());
+/// Each thread has its own, which are then likely to be in its cache.
+#[derive(Default)]
+struct Spares {
+    oldest_first: VecDeque<Vec<u64>>,
+    bytes: usize,
+}
+
+thread_local! {
+    static SPARES: RefCell<Spares> = RefCell::default();
+}
+
+impl Spares {
+    fn take(&mut self, at: usize) -> Option<Vec<u64>> {
+        self.oldest_first.remove(at).inspect(|words| self.bytes -= size_of_val(words.as_slice()))
+    }
+
+    fn keep(&mut self, words: Vec<u64>) {
+        let (bytes, (caller, helper)) = (size_of_val(words.as_slice()), MOST_SPARE_BYTES);
+        let most = if rayon::current_thread_index().is_some() { helper } else { caller };
+        if bytes <= most {
+            self.oldest_first.push_back(words);
+            self.bytes += bytes;
+            while self.oldest_first.len() > MOST_SPARES || self.bytes > most {
+                self.take(0);
+            }
+        }
+    }
+}
 
 /// Values that start on a cache line.
 pub struct Buffer<F> {
@@ -25,9 +52,8 @@ impl<F: Float> Buffer<F> {
     /// It holds whatever its last user left.
     pub fn new(length: usize) -> Self {
         let words = (length * size_of::<F>() + CACHE_LINE).div_ceil(size_of::<u64>());
-        let spare = SPARES.try_lock().ok().and_then(|mut spares| {
-            let at = spares.iter().rposition(|spare| spare.len() == words)?;
-            spares.remove(at)
+        let spare = SPARES.with_borrow_mut(|spares| {
+            spares.take(spares.oldest_first.iter().rposition(|spare| spare.len() == words)?)
         });
         Self { words: spare.unwrap_or_else(|| vec![0; words]), length, float: PhantomData }
     }
@@ -60,15 +86,8 @@ impl<F: Float> DerefMut for Buffer<F> {
 
 impl<F> Drop for Buffer<F> {
     fn drop(&mut self) {
-        let bytes = |words: &Vec<u64>| size_of_val(words.as_slice());
-        if let (true, Ok(mut spares)) = (bytes(&self.words) <= MOST_SPARE_BYTES, SPARES.try_lock())
-        {
-            spares.push_back(std::mem::take(&mut self.words));
-            let mut total: usize = spares.iter().map(bytes).sum();
-            while spares.len() > MOST_SPARES || total > MOST_SPARE_BYTES {
-                total -= spares.pop_front().as_ref().map_or(0, bytes);
-            }
-        }
+        // A thread that is ending has no spares any more.
+        let _ = SPARES.try_with(|spares| spares.borrow_mut().keep(std::mem::take(&mut self.words)));
     }
 }
 

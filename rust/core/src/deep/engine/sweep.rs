@@ -34,6 +34,8 @@ pub(super) struct Frame<'a, F> {
     outputs: &'a [Base<F>],
     block_rows: usize,
     pub rows: Range<usize>,
+    /// Whether the scalars of the step before still hold.
+    keeps_scalars: bool,
     time_step: f64,
     log_time_step: f64,
     pub total_weight: f64,
@@ -95,6 +97,7 @@ impl<'a, F: Number> Frame<'a, F> {
             outputs,
             block_rows: memory.block_rows,
             rows: 0..0,
+            keeps_scalars: false,
             time_step: 1.0,
             log_time_step: 0.0,
             total_weight: 0.0,
@@ -105,6 +108,8 @@ impl<'a, F: Number> Frame<'a, F> {
         let call = self.call;
         self.rows = step * call.batch..call.rows.min((step + 1) * call.batch);
         self.whole.rows = self.rows.start..self.rows.start + 1;
+        let steady = call.time_steps.len() == 1 && call.row_weights.is_empty();
+        self.keeps_scalars = step > 0 && steady && !self.engine.plan.batched;
         if let Some(&time_step) = call.time_steps.get(step) {
             (self.time_step, self.log_time_step) = (time_step, time_step.ln());
         }
@@ -234,6 +239,7 @@ impl<'a, F: Number> Frame<'a, F> {
         let mut finite = true;
         match source {
             Source::Stored(_) => {}
+            Source::Scalar(_) if self.keeps_scalars => {}
             Source::Scalar(scalar) => {
                 // SAFETY: only this loop holds the rows.
                 for (cell, row) in unsafe { self.rows_of(to, block, 0..1) }.zip(block.rows.clone())
