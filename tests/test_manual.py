@@ -15,6 +15,11 @@ PAGES = [
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if BLOCK.search(page.read_text("utf-8"))
 ]
+#: `pipelines/test_examples.py` runs these, and checks what they learn.
+RUN_ELSEWHERE = ("character_gpt", "digits_convolution")
+EXAMPLES = [
+    path for path in sorted(ROOT.glob("examples/[!_]*.py")) if path.stem not in RUN_ELSEWHERE
+]
 NEED_NEWER_PYTHON = ("arviz", "pymc")
 
 
@@ -43,9 +48,7 @@ def test_page(page):
     assert len(names) > 2
 
 
-@pytest.mark.parametrize(
-    "script", sorted(ROOT.glob("examples/[!_]*.py")), ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
 def test_example(script, monkeypatch, capsys, tmp_path):
     if lacks_a_package(script.read_text("utf-8")):
         pytest.skip("needs Python 3.12")

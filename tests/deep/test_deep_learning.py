@@ -86,7 +86,8 @@ def test_a_deep_tanh_network_learns_a_spiral():
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 2e-4), ("float64", 1e-5)])
 @pytest.mark.parametrize(
-    ("sizes", "rows"), [((3, 17, 5, 2), 1), ((70, 300, 130, 1100), 1), ((33, 100, 49), 203)]
+    ("sizes", "rows"),
+    [((3, 17, 5, 2), 1), ((70, 300, 130, 1100), 1), ((33, 100, 49), 203), ((128, 512, 80), 30)],
 )
 def test_pinned_layers_backpropagate(jax, sizes, rows, dtype, tolerance):
     net = DeepNetwork(dtype=dtype).add_layer(sizes[0], "categorical")

@@ -104,6 +104,26 @@ def test_a_prediction_does_not_depend_on_the_other_rows():
     np.testing.assert_array_equal(net.predict(x), [net.predict(row) for row in x])
 
 
+@pytest.mark.parametrize("width", [16, 21])
+def test_batches_that_are_read_in_place_keep_to_their_rows(width):
+    x, y = data(250, inputs=width, outputs=width)
+    whole, looped = (DeepNetwork().add_layer(width).add_layer(width) for _ in range(2))
+    expected = []
+    for first in range(0, 250, 60):
+        expected += list(looped.predict(x[first : first + 60]))
+        looped.batch_update(x[first : first + 60], y[first : first + 60], ADAM)
+    np.testing.assert_array_equal(whole.fit(x, y, ADAM, batch_size=60).predictions, expected)
+    assert_same(whole, looped)
+
+
+def test_a_frozen_fit_equals_its_rows_in_turn():
+    (x, y), whole, looped = data(), small(hidden=(5, 4)), small(hidden=(5, 4))
+    y[3], y[5, 0] = np.nan, np.nan
+    for row in range(len(x)):
+        looped.prediction(x[row]).update(y[row])
+    assert_same(whole.fit(x, y, weight_update=False), looped, 1e-6)
+
+
 def test_fit_needs_no_memory_per_row_beyond_its_predictions():
     net, x = DeepNetwork().add_layer(1).add_layer(64), np.ones((200_000, 64))
     tracemalloc.start()

@@ -49,7 +49,7 @@ def test_patches(channels, shape, strides, padding, last):
     check(conv.im2col_adapter(shape, strides, padding), image(channels, last), patches)
 
 
-@given(st.sampled_from([1, 3, 4, 8]), pairs, pairs, st.booleans(), st.booleans())
+@given(st.sampled_from([1, 3, 4, 8, 13]), pairs, pairs, st.booleans(), st.booleans())
 def test_pools(channels, shape, strides, largest, last):
     part = (conv.max_pool_adapter if largest else conv.avg_pool_adapter)(shape, strides)
     reduce = np.max if largest else np.mean

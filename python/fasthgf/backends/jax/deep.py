@@ -10,8 +10,8 @@ import numpy as np
 from jax import lax
 
 from fasthgf.backends.deep.interface import COUNT, Job, Matrices, Moments, Result, Rule, Weights
-from fasthgf.backends.deep.structure import FIELD_ROWS, Request, Structure
-from fasthgf.backends.jax.deep_sweep import Fields, Sinks, sweep
+from fasthgf.backends.deep.structure import FIELD_ROWS, Layer, Request, Structure
+from fasthgf.backends.jax.deep_sweep import Fields, Replay, Sinks
 from fasthgf.backends.jax.kernels import ONE_THREAD, as_one_kernel
 from fasthgf.backends.jax.products import dot
 from fasthgf.backends.jax.replay import evaluate, precision
@@ -36,14 +36,13 @@ class _Manner(NamedTuple):
 
 def _split(structure: Structure, matrices: Matrices) -> Weights:
     """A bias stands apart from its matrix, so that no product needs a slice."""
-    return [
-        ()
-        if matrix is None
-        else (matrix[:, :-1], matrix[:, -1])
-        if layer.add_constant_input
-        else (matrix,)
-        for layer, matrix in zip(structure.layers[1:], matrices, strict=True)
-    ]
+
+    def parts(layer: Layer, matrix: Array) -> tuple[Array, ...]:
+        if matrix is None:
+            return ()
+        return (matrix[:, :-1], matrix[:, -1]) if layer.add_constant_input else (matrix,)
+
+    return [parts(*pair) for pair in zip(structure.layers[1:], matrices, strict=True)]
 
 
 def _join(xp: Any, weights: Weights) -> list[Array]:
@@ -147,19 +146,17 @@ def _run(
         scalars = {"time_step": time_step, "log_time_step": jnp.log(time_step), "gain": gain}
         scalars["row_weight"] = shares[:, None] if plan.batched else shares[0]
         own = given if plan.batched else [values[0] for values in given]
-        sinks = sweep(
-            structure, request, learnt[0] if learnt else weights, units, fields, own, scalars
-        )
+        present = learnt[0] if learnt else weights
+        sinks = Replay(structure, plan, present, units, fields, own, scalars).sinks()
         for name in ("stored", "evidence", "power"):
             sinks[name] = [dot(shares, v, 0, 0) if v.ndim == 2 else v for v in sinks[name]]
         new_fields = dict(zip(stored, sinks["stored"], strict=True))
         new = _learn(structure, rule, settings, learnt, sinks) if rule else None
         if request.masked:
             keep = partial(jax.tree.map, partial(jnp.where, total > 0))
-            new, new_fields = (
-                keep(new, learnt),
-                keep(new_fields, fields) if plan.batched else new_fields,
-            )
+            new = keep(new, learnt)
+            # A batch that weighs nothing changes nothing, but time passes for a single row.
+            new_fields = keep(new_fields, fields) if plan.batched else new_fields
         if careful:
             failure = noted(
                 failure, index, _first_failed(structure, rule, given[0], new, new_fields)

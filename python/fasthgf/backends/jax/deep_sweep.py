@@ -1,16 +1,17 @@
 """Replays one step of a deep network's plan. Only the sums across units are written here."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from dataclasses import dataclass
+from itertools import accumulate, groupby
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from fasthgf._core import Program
+from fasthgf._core import DeepPlan, Program
 from fasthgf.backends.deep.interface import Weights
-from fasthgf.backends.deep.structure import Request, Structure
+from fasthgf.backends.deep.structure import Structure
 from fasthgf.backends.jax.products import dot
 from fasthgf.backends.jax.replay import evaluate
 from fasthgf.checks import Array
@@ -33,77 +34,75 @@ def _derivative(function: Any, order: int, value: Array) -> Array:
     return jnp.vectorize([scalar, jax.jacfwd(scalar), jax.jacfwd(jax.jacfwd(scalar))][order])(value)
 
 
-def _side_by_side(
-    program: Program, inputs: list[list[Array]], rows: tuple[int, ...], widths: list[int]
-) -> list[tuple[Array, ...]]:
-    """Each layer's outputs. An input has an array for each layer, or one that they share."""
-    joined = [jnp.concatenate(parts, -1) if len(parts) > 1 else parts[0] for parts in inputs]
-    outputs = [
-        jnp.broadcast_to(output, (*rows, sum(widths))) for output in evaluate(program, joined)
-    ]
-    return list(
-        zip(
-            *(jnp.split(output, np.cumsum(widths[:-1], dtype=int), -1) for output in outputs),
-            strict=True,
-        )
-    )
+@dataclass
+class Replay:
+    """One step, with the value of each slot that it has filled."""
 
+    structure: Structure
+    plan: DeepPlan
+    weights: Weights
+    units: Array
+    #: These stand in for their places in `units`.
+    fields: Fields
+    inputs: Sequence[Array]
+    scalars: dict[str, Array]
 
-def sweep(
-    structure: Structure,
-    request: Request,
-    weights: Weights,
-    units: Array,
-    fields: Fields,
-    inputs: Sequence[Array],
-    scalars: dict[str, Array],
-) -> Sinks:
-    """The values of each sort of sink, in the plan's order."""
-    plan, values = structure.plan(request), dict[int, Array]()
-    slots, sizes = plan.slots, [layer.size for layer in structure.layers]
+    def __post_init__(self) -> None:
+        self._slots, self._values = self.plan.slots, dict[int, Array]()
 
-    def across(name: str, detail: Any, read: Array, source: int, layer: int) -> Array:
-        if name in ("down", "up"):
-            return _product(
-                weights[(source if name == "down" else layer) - 1], read, detail, name == "down"
-            )
-        if name == "couple":
-            return _derivative(structure.layers[layer].coupling.function, detail, read)
-        return _ACROSS[name](read, detail)
-
-    # Layers that run one program at the same point run it side by side, which XLA compiles once.
-    for (name, detail), group in groupby(plan.steps, lambda step: step[:2]):
-        steps = [(reads, writes) for _, _, reads, writes in group]
-        for reads, writes in [] if name == "map" else steps:
-            layer = slots[writes[0]][1] or 0
-            if name == "stored":
-                value = fields.get((detail, layer), units[detail, structure.columns(layer)])
-            elif reads:
-                value = across(name, detail, values[reads[0]], slots[reads[0]][1] or 0, layer)
+    def sinks(self) -> Sinks:
+        """Run the step. Gives the values of each sort of sink, in the plan's order."""
+        for (name, detail, _), alike in groupby(self.plan.steps, self._likeness):
+            steps = [(reads, writes) for *_, reads, writes in alike]
+            if name == "map":
+                self._side_by_side(detail, *zip(*steps, strict=True))
             else:
-                value = inputs[detail] if name == "given" else scalars[name]
-            values[writes[0]] = value
-        if name == "map":
-            for _, alike in groupby(
-                steps,
-                lambda step: [
-                    (slots[at][0], slots[at][1] is None and at) for at in step[0] + step[1]
-                ],
-            ):
-                reading, writing = zip(*alike, strict=True)
-                widths = [sizes[slots[writes[0]][1] or 0] for writes in writing]
-                rows = (len(inputs[0]),) * slots[writing[0][0]][0]
-                read = [
-                    [values[at] for at in dict.fromkeys(same)]
-                    for same in zip(*reading, strict=True)
-                ]
-                for writes, results in zip(
-                    writing, _side_by_side(detail, read, rows, widths), strict=True
-                ):
-                    values.update(zip(writes, results, strict=True))
-    names = ("output", "stored", "error", "activity", "evidence", "power")
-    sinks = plan.sinks
-    return {wanted: [values[slot] for name, slot, _ in sinks if name == wanted] for wanted in names}
+                for reads, (slot,) in steps:
+                    self._values[slot] = self._filled(name, detail, reads, self._layer(slot))
+        sinks: Sinks = defaultdict(list)
+        for name, slot, _ in self.plan.sinks:
+            sinks[name].append(self._values[slot])
+        return sinks
+
+    def _layer(self, slot: int) -> int:
+        return self._slots[slot][1] or 0
+
+    def _likeness(self, step: tuple[str, Any, list[int], list[int]]) -> tuple[Any, ...]:
+        """Steps are alike if they do the same, to values of like shapes and to the same scalars."""
+        name, detail, reads, writes = step
+        slots = [(self._slots[at], at) for at in reads + writes]
+        return name, detail, [(per_row, layer is None and at) for (per_row, layer), at in slots]
+
+    def _filled(self, name: str, detail: Any, reads: list[int], layer: int) -> Array:
+        """The result of a step that is not a program, for a slot of `layer`."""
+        if name == "stored":
+            stored = self.units[detail, self.structure.columns(layer)]
+            return self.fields.get((detail, layer), stored)
+        if not reads:
+            return self.inputs[detail] if name == "given" else self.scalars[name]
+        value = self._values[reads[0]]
+        if name in ("down", "up"):
+            parent = self._layer(reads[0]) if name == "down" else layer
+            return _product(self.weights[parent - 1], value, detail, name == "down")
+        if name == "couple":
+            return _derivative(self.structure.layers[layer].coupling.function, detail, value)
+        return _ACROSS[name](value, detail)
+
+    def _side_by_side(
+        self, program: Program, reading: Sequence[list[int]], writing: Sequence[list[int]]
+    ) -> None:
+        """Runs a program on several layers joined into one, which XLA compiles once."""
+        widths = [self.structure.layers[self._layer(writes[0])].size for writes in writing]
+        per_row = self._slots[writing[0][0]][0]
+        shape = (len(self.inputs[0]), sum(widths)) if per_row else (sum(widths),)
+        inputs = []
+        for slots in zip(*reading, strict=True):
+            parts = [self._values[slot] for slot in dict.fromkeys(slots)]
+            inputs.append(jnp.concatenate(parts, -1) if len(parts) > 1 else parts[0])
+        outputs = evaluate(program, inputs)
+        for slots, output in zip(zip(*writing, strict=True), outputs, strict=True):
+            parts = jnp.split(jnp.broadcast_to(output, shape), list(accumulate(widths[:-1])), -1)
+            self._values.update(zip(slots, parts, strict=True))
 
 
 _ACROSS: dict[str, Callable[[Array, int], Array]] = {

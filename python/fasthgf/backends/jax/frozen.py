@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -16,37 +16,49 @@ from fasthgf.backends.jax.products import einsum
 from fasthgf.backends.jax.replay import evaluate
 from fasthgf.checks import Array
 
+jax.tree_util.register_dataclass(Affine)
 
+
+@jax.jit
 def _pull(vjp: Callable[[Array], tuple[Array]], error: Array) -> Array:
     return vjp(error)[0]
 
 
-def _pulled(function: Callable[..., Array]) -> Callable[..., Pulled]:
-    def with_pullback(x: Array, *settings: Any) -> Pulled:
-        y, vjp = jax.vjp(lambda x: function(x, *settings), x)
-        return y, jax.tree_util.Partial(_pull, vjp)
+def _pulled(*static: int) -> Callable[[Callable[..., Array]], Callable[..., Pulled]]:
+    """Adds the pullback. Both are compiled, for parts that are called outside a pipeline."""
 
-    return with_pullback
+    def decorate(function: Callable[..., Array]) -> Callable[..., Pulled]:
+        @partial(jax.jit, static_argnums=static)
+        def with_vjp(x: Array, *settings: Any) -> tuple[Array, Any]:
+            return jax.vjp(lambda x: function(x, *settings), x)
+
+        def with_pullback(x: Array, *settings: Any) -> Pulled:
+            y, vjp = with_vjp(x, *settings)
+            return y, jax.tree_util.Partial(_pull, vjp)
+
+        return with_pullback
+
+    return decorate
 
 
-@_pulled
+@_pulled()
 def gelu(x: Array) -> Array:
     return evaluate(Program.function(x.dtype.name, "gelu"), [x])[0]
 
 
-@_pulled
+@_pulled()
 def linear(x: Array, affine: Affine) -> Array:
     return einsum("...i,oi->...o", x, affine.weight.astype(x.dtype)) + affine.bias.astype(x.dtype)
 
 
-@_pulled
+@_pulled(2)
 def layer_norm(x: Array, affine: Affine, eps: float) -> Array:
     centred = x - x.mean(-1, keepdims=True)
     scale = lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + eps)
     return centred * scale * affine.weight.astype(x.dtype) + affine.bias.astype(x.dtype)
 
 
-@_pulled
+@_pulled(1)
 def attention(x: Array, heads: int) -> Array:
     batch, length, width = len(x), x.shape[1], x.shape[2] // 3
     q, k, v = jnp.unstack(
@@ -67,7 +79,7 @@ def _taps(x: Array, windows: Windows, axis: int) -> list[Array]:
     return [lax.slice_in_dim(x, tap, tap + span, stride, axis + 1) for tap in taps]
 
 
-@_pulled
+@_pulled(1)
 def patches(x: Array, windows: Windows) -> Array:
     shape = len(x), math.prod(windows.counts), x.shape[1] * math.prod(windows.filter)
     x = jnp.pad(x.transpose(0, 2, 3, 1), ((0, 0), *windows.padding, (0, 0)))
@@ -80,7 +92,7 @@ def _first_largest(best: Array, value: Array) -> Array:
     return jnp.where((value > best) | jnp.isnan(value), value, best)
 
 
-@_pulled
+@_pulled(1, 2)
 def pool(x: Array, windows: Windows, kind: str) -> Array:
     x = x.transpose(0, 2, 3, 1)
     for axis in (1, 0):

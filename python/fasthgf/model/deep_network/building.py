@@ -10,11 +10,7 @@ from fasthgf.backends.deep.structure import structure_of, weight_shape
 from fasthgf.checks import Array, one_of, require_memory
 from fasthgf.model.deep_network import files, initialisation
 from fasthgf.model.deep_network.couplings import CouplingFn, coupling_of
-from fasthgf.model.deep_network.layers import (
-    LayerConfig,
-    first_values,
-    next_layer,
-)
+from fasthgf.model.deep_network.layers import LayerConfig, first_values, next_layer
 from fasthgf.model.deep_network.machine import Snapshot
 from fasthgf.model.deep_network.stack import LayerStack
 
@@ -69,9 +65,7 @@ class LayerBuilder(LayerStack):
         require_memory(int(24 * cells) + 400 * layer.size, "Use smaller layers.")
         if layer.volatility_child is not None:
             structure_of(design.dtype, design.options, layers)  # It refuses too many children.
-        units = first_values(design.options, layer, index, overrides, design.dtype).astype(
-            design.dtype
-        )
+        units = first_values(design.options, layer, index, overrides, design.dtype)
         design = design._replace(layers=layers, first_units=(*design.first_units, units))
         weights, tables, beliefs, _ = self.snapshot()
         if index:

@@ -30,9 +30,8 @@ class NamedCoupling:
     def __call__(self, x: Any) -> Array:
         if is_traced(x):
             replay = import_module("fasthgf.backends.jax.replay")
-            return replay.evaluate(Program.function(_dtype(x, replay.precision()), self.name), [x])[
-                0
-            ]
+            program = Program.function(_dtype(x, replay.precision()), self.name)
+            return replay.evaluate(program, [x])[0]
         dtype = _dtype(x, "float64")
         values = np.asarray(x if dtype == "float32" else numbers("x", x))
         return _compiled(dtype, self.name)([values.flatten()])[0].reshape(values.shape)[()]

@@ -100,9 +100,8 @@ def check_targets(argument: str, y: Array, layer: Layer, dtype: str) -> bool:
             for at in np.flatnonzero(totals > 1.1)[:1]:
                 raise ValueError(
                     f"Row {first + at} of {argument} sums to {totals[at]:g}, but a categorical"
-                    " layer"
-                    " takes one class, or a distribution, in each row. For several labels, use"
-                    " kind='binary'."
+                    " layer takes one class, or a distribution, in each row. For several labels,"
+                    " use kind='binary'."
                 )
     return missing
 
@@ -121,13 +120,12 @@ def same_rows(x: Array, y: Array) -> None:
         )
 
 
-def per_row(argument: str, value: Any, rows: int, positive: bool) -> NDArray[np.float64]:
-    """A number for each row: finite, and positive or at least not negative."""
+def per_row(argument: str, value: Any, rows: int) -> NDArray[np.float64]:
+    """A number for each row: finite, and not negative."""
     values = numbers(argument, array(argument, value))
     if values.shape not in ((), (rows,), (rows, 1)):
         raise ValueError(f"{argument} has shape {values.shape}, but there are {rows} rows.")
     values = np.broadcast_to(values.reshape(-1), rows)
-    rule = f"Each must be finite and {'above' if positive else 'at least'} 0."
-    lowest = float(np.finfo(np.float32).tiny) if positive else 0.0
-    _refuse_outside(argument, values[:, None], lowest, _LARGEST["float64"], False, rule)
+    rule = "Each must be finite and at least 0."
+    _refuse_outside(argument, values[:, None], 0.0, _LARGEST["float64"], False, rule)
     return np.array(values)

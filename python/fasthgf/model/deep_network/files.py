@@ -87,8 +87,7 @@ def _require_same(whose: str, saved: dict[str, Any], built: Any) -> None:
         if value != getattr(built, name):
             raise ValueError(
                 f"{whose} has {name}={value!r} in the file and {getattr(built, name)!r} here. Load"
-                " it"
-                " into an empty DeepNetwork, or with fasthgf.load."
+                " it into an empty DeepNetwork, or with fasthgf.load."
             )
 
 
@@ -103,13 +102,11 @@ def _design(description: Any, built: Design) -> Design:
         _require_same("the network", options._asdict(), built.options)
     layers = []
     for index, given in enumerate(saved):
-        settings, own = (
-            {name: given[name] for name in _LAYER_SETTINGS},
-            built.layers[index : index + 1],
-        )
+        settings = {name: given[name] for name in _LAYER_SETTINGS}
+        own = built.layers[index] if built.layers else None
         if own:
-            _require_same(f"layer {index}", settings, own[0])
-        coupling = _coupling(given["coupling"], own[0].coupling if own else None, f"layer {index}")
+            _require_same(f"layer {index}", settings, own)
+        coupling = _coupling(given["coupling"], own.coupling if own else None, f"layer {index}")
         layers.append(Layer(coupling=coupling, **settings))
     text = description["coupling"]
     coupling = coupling_of(text, "auto") if isinstance(text, str) else built.coupling

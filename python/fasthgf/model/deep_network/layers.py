@@ -68,10 +68,9 @@ def scalar(argument: str, value: Any, above: float = -math.inf, below: float = m
             raise ValueError(f"{argument} must be one number, but has shape {array.shape}.")
         value = array.item()
     if not above < value < below:
-        limits = [f"above {above:g}"] * (above > -math.inf) + [f"below {below:g}"] * (
-            below < math.inf
-        )
-        raise ValueError(f"{argument} must be {' and '.join(['finite', *limits])}, but is {value}.")
+        limits = ["finite"] + [f"above {above:g}"] * (above > -math.inf)
+        limits += [f"below {below:g}"] * (below < math.inf)
+        raise ValueError(f"{argument} must be {' and '.join(limits)}, but is {value}.")
     return value
 
 
@@ -196,7 +195,7 @@ def state_fields(layers: tuple[Layer, ...], index: int) -> tuple[str, ...]:
 
 def first_values(
     options: Options, layer: Layer, index: int, overrides: Mapping[str, Any], dtype: str
-) -> NDArray[np.float64]:
+) -> NDArray[np.floating]:
     """A layer's part of the units' table."""
     sensor = layer.kind == "continuous" and index == 0
     if layer.kind == "continuous":
@@ -204,7 +203,7 @@ def first_values(
     else:
         known = [*RECORD_ALL, "tonic_volatility_vol"]
         known += ["tonic_volatility"] * (options.tonic_volatility and layer.kind == "volatile")
-    table = np.zeros((len(DEEP_FIELDS), layer.size))
+    table = np.zeros((len(DEEP_FIELDS), layer.size), dtype)
     for name, default in _DEFAULTS.items():
         table[FIELD_ROWS[name]] = 0.0 if sensor and name in _ZERO_IN_SENSORS else default
     limits = np.finfo(dtype)

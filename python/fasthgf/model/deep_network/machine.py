@@ -4,7 +4,8 @@ Nothing here changes its arguments. On JAX, `forward` and `backward` can be trac
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -92,14 +93,13 @@ class Machine:
         beliefs = (
             unpack(structure, state.beliefs[BELIEF]) if state.beliefs else [None] * len(weights)
         )
-        optimiser = {
-            name: int(value)
-            if name == COUNT
-            else np.array(value)
-            if name.startswith("optax")
-            else unpack(structure, value)
-            for name, value in state.optimiser.items()
-        }
+
+        def portable(name: str, value: Any) -> Any:
+            if name == COUNT:
+                return int(value)
+            return np.array(value) if name.startswith("optax") else unpack(structure, value)
+
+        optimiser = {name: portable(name, value) for name, value in state.optimiser.items()}
         return Snapshot(weights, units, beliefs, optimiser)
 
     def training(
@@ -171,22 +171,25 @@ class Machine:
         Returns the same sort of error at the input if asked, the new state, and the failure.
         """
         kind, rule, update_precisions, time_step, gain = training
-        request = Request("update", True, kind, update_precisions, False, True, True, input_error)
+        request = _backward_request(kind, update_precisions, input_error)
         state, result = self.run(
             state, Job(request, [x, error, *drives], len(x), time_step, rule, None, gain)
         )
         return result.outputs[0] if input_error else None, state, result.failure
 
 
-def raise_if_failed(failure: Array, where: str = "in this step") -> None:
-    """Raise for the failure of a `Result`, once it is concrete."""
-    if failure is None or failure[0] < 0:
-        return
+@cache
+def _backward_request(kind: str | None, update_precisions: bool, input_error: bool) -> Request:
+    request = Request("update", learning_kind=kind, update_precisions=update_precisions)
+    return request._replace(drives_given=True, descent=True, input_error=input_error)
+
+
+def raise_failure(failure: Array, where: str = "in this step") -> NoReturn:
+    """Raise for the failure of a `Result`."""
     if failure[1] < 0:
         raise ValueError(f"The network's input is not finite {where}.")
     raise FloatingPointError(
         f"The weights or beliefs of layer {int(failure[1])} stopped being finite {where}. The"
-        " network"
-        " is as it was before that step. Try a lower learning rate, data on a scale near 1, or"
-        " volatility_updates='robust'."
+        " network is as it was before that step. Try a lower learning rate, data on a scale near"
+        " 1, or volatility_updates='robust'."
     )

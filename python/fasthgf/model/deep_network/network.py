@@ -130,7 +130,7 @@ class DeepNetwork(Stepper):
         which saves the forward products. Sets `input_errors`.
         """
         self._require_layers("batch_update")
-        (machine, state), (dtype, _, _, _, layers, _) = self._running(), self._design
+        (machine, state), layers, dtype = self._running(), self._design.layers, self.dtype
         training = machine.training(
             optimiser, learning_kind, learning_kwargs, update_precisions, time_step
         )
@@ -139,7 +139,7 @@ class DeepNetwork(Stepper):
         x, gaps = data.predictors(given, dtype), data.check_targets("y", y, layers[0], dtype)
         inputs = [x, data.dense(y, dtype), *self._drives(predicted, x)]
         if sample_weight is not None:
-            sample_weight = data.per_row("sample_weight", sample_weight, len(x), positive=False)
+            sample_weight = data.per_row("sample_weight", sample_weight, len(x))
             sample_weight /= sample_weight.max(initial=0.0) or 1.0
         if not len(x):
             self._input_errors = x.copy()
@@ -155,13 +155,9 @@ class DeepNetwork(Stepper):
             self._commit(new_state, job)
             self._spare = result.spare
         # The widest product of a step is often this one, and few callers look at it.
-        self._input_errors = partial(
-            _input_errors,
-            machine,
-            State(state.weights, state.units, {}, {}),
-            x.copy() if np.may_share_memory(x, given) else x,
-            result.outputs[1],
-        )
+        before = State(state.weights, state.units, {}, {})
+        kept = x.copy() if np.may_share_memory(x, given) else x
+        self._input_errors = partial(_input_errors, machine, before, kept, result.outputs[1])
         self._pending = None
         return self
 
@@ -264,12 +260,8 @@ class DeepNetwork(Stepper):
         x = data.predictors(data.row("x", x, self._design.layers[-1]), self.dtype).copy()
         job = Job(Request("forward", batched=False), [x], 1, scalar("time_step", time_step, 0))
         self._state, result = self._step(self._running()[1], job)
-        self._pending = (
-            np.asarray(result.units),
-            job.time_steps,
-            x,
-            *map(np.asarray, result.outputs[1:]),
-        )
+        units, *drives = map(np.asarray, (result.units, *result.outputs[1:]))
+        self._pending = (units, job.time_steps, x, *drives)
         return self
 
     def update(
@@ -298,12 +290,9 @@ class DeepNetwork(Stepper):
         """The error at the input from the last single row, through the present weights."""
         self._require_layers("input_error")
         machine, state = self._running()
-        x, received = (
-            np.asarray(state.units)[
-                None, FIELD_ROWS[field], machine.structure.columns(self.n_layers - depth)
-            ]
-            for field, depth in (("mean", 1), ("routed_error", 2))
-        )
+        units, columns = np.asarray(state.units), machine.structure.columns
+        x = units[None, FIELD_ROWS["mean"], columns(self.n_layers - 1)]
+        received = units[None, FIELD_ROWS["routed_error"], columns(self.n_layers - 2)]
         return _input_errors(machine, state, x, received)[0]
 
     def check_gradient_health(
@@ -342,20 +331,12 @@ class DeepNetwork(Stepper):
             )
         series = data.table("input_data", input_data, layers[0], True)
         data.check_targets("input_data", series, layers[0], self.dtype)
-        steps = (
-            None
-            if time_steps is None
-            else data.per_row("time_steps", time_steps, len(series), positive=False)
-        )
+        steps = None if time_steps is None else data.per_row("time_steps", time_steps, len(series))
 
         def job(rows: slice) -> Job:
             values = data.dense(series[rows], self.dtype)
-            return Job(
-                Request("update", batched=False),
-                [values, values],
-                1,
-                1.0 if steps is None else steps[rows],
-            )
+            own_steps = 1.0 if steps is None else steps[rows]
+            return Job(Request("update", batched=False), [values, values], 1, own_steps)
 
         self._run_rows(len(series), job, Training(None, None, True, 1.0, 1.0), record)
         return self

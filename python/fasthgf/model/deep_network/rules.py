@@ -83,8 +83,7 @@ def _synaptic(structure: Structure, given: Mapping[str, Any]) -> Rule:
     if "window" not in given or scalar("window", given["window"]) < 1:
         raise ValueError(
             f"learning_kind={SYNAPTIC!r} needs the number of steps that a weight remembers, at"
-            " least"
-            " 1, as in learning_kwargs={'window': 1000}."
+            " least 1, as in learning_kwargs={'window': 1000}."
         )
     settings = _SYNAPTIC_DEFAULTS | dict(given)
     variance, rate, scale = (

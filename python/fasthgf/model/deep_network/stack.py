@@ -10,10 +10,7 @@ from fasthgf.backends.deep.structure import FIELD_ROWS, Options, structure_of, w
 from fasthgf.checks import Array, dtype_name, is_traced, one_of, whole_number
 from fasthgf.model.deep_network import data, files
 from fasthgf.model.deep_network.couplings import CouplingFn, coupling_of
-from fasthgf.model.deep_network.layers import (
-    checked_options,
-    state_fields,
-)
+from fasthgf.model.deep_network.layers import checked_options, state_fields
 from fasthgf.model.deep_network.machine import Machine, Snapshot, State
 from fasthgf.model.deep_network.rules import BELIEF
 
@@ -192,8 +189,7 @@ class LayerStack:
         if len(layers) < 2:
             raise ValueError(
                 f"{call} needs at least two layers, and the network has {len(layers)}. Call"
-                " add_layer"
-                " for the outputs, then for any hidden layers, then for the predictors."
+                " add_layer for the outputs, then for any hidden layers, then for the predictors."
             )
 
     def get_weights(self) -> list[Array]:
@@ -298,9 +294,8 @@ class LayerStack:
 
     def _take_saved(self, description: Any, arrays: storage.Arrays) -> Self:
         design, snapshot, shuffles = files.from_saved(description, arrays, self._design)
-        structure_of(
-            design.dtype, design.options, design.layers
-        )  # It refuses layers that do not fit.
+        # This refuses layers that do not fit.
+        structure_of(design.dtype, design.options, design.layers)
         self._rebuild(design, snapshot)
         self._forget_runs()
         self._shuffles = shuffles

@@ -13,7 +13,7 @@ from fasthgf.model.deep_network import data
 from fasthgf.model.deep_network import record as recording
 from fasthgf.model.deep_network.building import LayerBuilder
 from fasthgf.model.deep_network.initialisation import stream
-from fasthgf.model.deep_network.machine import State, Training, raise_if_failed
+from fasthgf.model.deep_network.machine import State, Training, raise_failure
 from fasthgf.model.deep_network.rules import SYNAPTIC
 from fasthgf.progress import Progress
 
@@ -62,7 +62,7 @@ class Stepper(LayerBuilder):
         state, result = self._running()[0].run(state, job)
         if result.failure is not None:
             data.check_predictors(job.inputs[0], self.dtype)
-            raise_if_failed(result.failure)
+            raise_failure(result.failure)
         return state, result
 
     def _chunks(self, rows: int, batch: int, width: int) -> Iterator[tuple[slice, int]]:
@@ -71,10 +71,8 @@ class Stepper(LayerBuilder):
         structure = machine.structure
         cost = (structure.weight_starts[-1] + _ROW_COST) * (1 + batch // 8)
         values = batch * (structure.layers[0].size + structure.layers[-1].size) + width
-        length, whole = (
-            batch * max(1, min(_CHUNK_WEIGHT_STEPS // cost, _CHUNK_VALUES // values)),
-            rows - rows % batch,
-        )
+        length = batch * max(1, min(_CHUNK_WEIGHT_STEPS // cost, _CHUNK_VALUES // values))
+        whole = rows - rows % batch
         for first in range(0, whole, length):
             yield slice(first, min(first + length, whole)), batch
         if whole < rows:
@@ -118,7 +116,7 @@ class Stepper(LayerBuilder):
                         row = span.start + good if order is None else chosen[good]
                         place = "in the batch that starts with" if batch > 1 else "at"
                         of_epoch = f" of epoch {epoch + 1}" * (epochs > 1)
-                        raise_if_failed(result.failure, f"{place} row {row}{of_epoch}")
+                        raise_failure(result.failure, f"{place} row {row}{of_epoch}")
                     self._commit(state := new_state, job)
                     predictions[chosen] = result.outputs[0]
                     if record.width:

@@ -67,10 +67,8 @@ class Patches(Frozen):
     def __init__(
         self, filter_shape: Any, strides: Any, padding: Any, image_shape: Any = None
     ) -> None:
-        self.filter_shape, self.strides = (
-            pair("filter_shape", filter_shape),
-            pair("strides", strides),
-        )
+        self.filter_shape = pair("filter_shape", filter_shape)
+        self.strides = pair("strides", strides)
         self.padding = checked_padding(padding)
         #: The channels, height and width that it takes, if they are fixed.
         self.image_shape = image_shape and tuple(image_shape)
@@ -86,10 +84,8 @@ class Patches(Frozen):
 
 class Pool(Frozen):
     def __init__(self, kind: str, pool_size: Any, stride: Any) -> None:
-        self.kind, self.pool_size = (
-            one_of("pool_kind", kind, ("avg", "max")),
-            pair("pool_size", pool_size),
-        )
+        self.kind = one_of("pool_kind", kind, ("avg", "max"))
+        self.pool_size = pair("pool_size", pool_size)
         self.stride = self.pool_size if stride is None else pair("stride", stride)
 
     def apply(self, x: Array) -> Pulled:

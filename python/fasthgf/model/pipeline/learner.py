@@ -52,6 +52,9 @@ class Binding(NamedTuple):
     def snapshot_of(self, state: LearnerState) -> Snapshot:
         return self.machine.snapshot_of(state.whole)
 
+    def weights_of(self, state: LearnerState) -> list[Array]:
+        return self.machine.backend.unpack(self.machine.structure, state.network.weights)
+
 
 class DeepNetworkAdapter(PCModule):
     """A network as a part. Its backward pass is one `batch_update` on all rows.

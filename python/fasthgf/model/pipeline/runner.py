@@ -338,7 +338,8 @@ def _result(values: Array) -> Array:
 
 
 def _norm(*arrays: Array) -> float:
-    return float(np.sqrt(sum(np.square(values, dtype=float).sum() for values in arrays)))
+    flat = (values.ravel() for values in arrays)
+    return float(np.sqrt(sum(np.einsum("i,i", values, values, dtype=float) for values in flat)))
 
 
 def step_report(pipeline: FusedPipeline) -> Reports:
@@ -360,7 +361,7 @@ def step_report(pipeline: FusedPipeline) -> Reports:
                 name: v.item() if getattr(v, "shape", None) == () else v
                 for name, v in report.items()
             }
-        old, new = (own.bindings[id(part)].snapshot_of(state).weights for state in moves[id(part)])
+        old, new = map(own.bindings[id(part)].weights_of, moves[id(part)])
         return {
             "part": own.paths.get(id(part), type(part).__name__),
             "layer_sizes": part.net.layer_sizes,

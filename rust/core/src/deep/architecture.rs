@@ -129,7 +129,10 @@ impl Architecture {
                     && continuous == (layers[0].kind == Kind::Continuous)
                     && (continuous || chained)
                     && layer.link.is_none_or(|link| fits(link.child, link.dense))
-                    && layer.volatility_link.is_none_or(|link| fits(link.child, link.dense)),
+                    && layer
+                        .volatility_link
+                        .is_none_or(|link| continuous && fits(link.child, link.dense))
+                    && layer.link.is_none_or(|link| link.dense || !link.bias),
                 "layer {index} does not fit the layers before it"
             );
             let blended = matches!(options.scheme, Scheme::Robust | Scheme::Unbounded);

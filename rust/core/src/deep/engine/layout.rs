@@ -1,4 +1,4 @@
-//! Gives each slot of a plan its place in memory.
+//! Gives each slot of a plan its place in memory. A unit that is picked is read where it is.
 
 use super::buffer::Buffer;
 use crate::deep::architecture::{Architecture, Field, padded};
@@ -165,7 +165,13 @@ impl Layout {
             };
             Place { region, start, stride }
         });
-        let places = places.collect();
+        let mut places: Vec<_> = places.collect();
+        for step in &plan.steps {
+            if let Step::Cross { cross: Cross::Pick(unit), from, to } = *step {
+                assert!(!plan.batched, "only a series picks units");
+                places[to] = Place { start: places[from].start + unit, ..places[from] };
+            }
+        }
         Self {
             places,
             means,

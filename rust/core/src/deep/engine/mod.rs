@@ -84,10 +84,9 @@ pub struct Engine<F> {
     sizes: Vec<usize>,
     /// The kernel of each step that is a program.
     grids: Vec<Option<Arc<Grid<F>>>>,
-    /// The steps before this one name stored fields, which are read where they are.
-    first_step: usize,
-    /// The steps before this one are shared by all rows.
-    first_row_step: usize,
+    /// The steps that compute something: those that all rows share, and those of each row.
+    shared_steps: Vec<usize>,
+    row_steps: Vec<usize>,
     lessons: Vec<Lesson>,
     patches: Vec<Patch>,
 }
@@ -105,6 +104,16 @@ impl<F: Number> Engine<F> {
             Some(Arc::clone(compiled.entry((program, operands.clone())).or_insert_with(compile)))
         });
         let (grids, lessons) = (grids.collect(), Lesson::all(&plan));
+        let computes = |&at: &usize| {
+            !matches!(
+                plan.steps[at],
+                Step::Load { source: Source::Stored(_), .. }
+                    | Step::Cross { cross: Cross::Pick(_), .. }
+            )
+        };
+        let (row_steps, shared_steps) = (0..plan.steps.len())
+            .filter(computes)
+            .partition(|&at| plan.slots[plan.steps[at].target()].per_row);
         Self {
             layout: Layout::new(&architecture, &plan),
             sizes: plan
@@ -113,10 +122,8 @@ impl<F: Number> Engine<F> {
                 .map(|slot| slot.layer.map_or(1, |at| architecture.layers[at].size))
                 .collect(),
             grids,
-            first_step: plan.steps.partition_point(|step| {
-                matches!(step, Step::Load { source: Source::Stored(_), .. })
-            }),
-            first_row_step: plan.steps.partition_point(|step| !plan.slots[step.target()].per_row),
+            shared_steps,
+            row_steps,
             patches: Patch::all(&architecture, &lessons, plan.batched),
             lessons,
             architecture,

@@ -3,7 +3,7 @@
 //! A large batch is shared out by rows, before it comes here. A few rows are shared out by strips
 //! of panels, so that each thread keeps to the weights that it also steps.
 
-use std::slice::from_raw_parts_mut;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::buffer::{Base, Buffer};
 use super::product::{Number, Panels, Product, Strided, dot_rows, transpose};
@@ -99,15 +99,15 @@ impl<F: Number> Frame<'_, F> {
             return unsafe { self.in_strips(whole) };
         }
         // SAFETY: the slots are padded, differ, and are this thread's until the strips are shared.
+        // A stored field may be the caller's memory, but is padded with zeros, so it is only read.
         let (vector, out) = unsafe {
-            (from_raw_parts_mut(from.first, padded(children)), from_raw_parts_mut(to.first, size))
+            for padding in (children..padded(children)).map(|at| from.first.add(at)) {
+                if *padding != F::default() {
+                    *padding = F::default();
+                }
+            }
+            (from_raw_parts(from.first, padded(children)), from_raw_parts_mut(to.first, size))
         };
-        // A stored field is the caller's memory, and is padded with zeros already.
-        let zero = F::narrow(0.0);
-        vector[children..]
-            .iter_mut()
-            .filter(|value| **value != zero)
-            .for_each(|value| *value = zero);
         if size * children < WORTH_SHARING || children <= STRIP {
             // SAFETY: the matrix has a row for each unit, and padded columns.
             unsafe { dot_rows(self.matrix(layer), squared, vector, out) };

@@ -53,12 +53,16 @@ pub struct Product<F> {
     pub squared: bool,
 }
 
+/// # Safety
+/// `from` points at a whole vector.
 #[inline(always)]
 unsafe fn load<S: Simd, F: Number>(simd: S, from: *const F) -> Vector<F, S> {
     // SAFETY: the caller points at a whole vector.
     SimdBase::from_slice(simd, unsafe { std::slice::from_raw_parts(from, Vector::<F, S>::LEN) })
 }
 
+/// # Safety
+/// `to` points at a whole vector that nothing else is using.
 #[inline(always)]
 unsafe fn store<S: Simd, F: Number>(vector: Vector<F, S>, to: *mut F) {
     // SAFETY: the caller points at a whole vector that is its alone.

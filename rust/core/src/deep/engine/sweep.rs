@@ -83,9 +83,10 @@ impl<'a, F: Number> Frame<'a, F> {
             }
             bound
         };
-        let shared_steps = &engine.plan.steps[..engine.first_row_step];
+        let shared_steps =
+            engine.plan.steps.iter().take_while(|step| !engine.plan.slots[step.target()].per_row);
         Self {
-            bound: shared_steps.iter().zip(&engine.grids).map(bind).collect(),
+            bound: shared_steps.zip(&engine.grids).map(bind).collect(),
             engine,
             call,
             crew,
@@ -149,8 +150,8 @@ impl<'a, F: Number> Frame<'a, F> {
 
     /// Returns whether the predictors were finite.
     pub fn sweep(&self) -> Result<bool> {
-        let Engine { plan, layout, first_step, first_row_step, .. } = self.engine;
-        let finite = self.run_steps(*first_step..*first_row_step, &self.whole)?;
+        let Engine { plan, layout, shared_steps, row_steps, .. } = self.engine;
+        let finite = self.run_steps(shared_steps, &self.whole)?;
         if !plan.batched {
             self.export(&self.whole);
             return Ok(finite);
@@ -162,7 +163,7 @@ impl<'a, F: Number> Frame<'a, F> {
             let mut room = Buffer::new(layout.block_width * self.block_rows);
             let rows = first..self.rows.end.min(first + self.block_rows);
             let block = self.block(rows, Base::writing(&mut room));
-            finite.fetch_and(self.run_steps(*first_row_step..plan.steps.len(), &block)?, Relaxed);
+            finite.fetch_and(self.run_steps(row_steps, &block)?, Relaxed);
             self.export(&block);
             self.average(index, &block);
             self.crew.watch().advance(block.rows.len() as u64)
@@ -203,7 +204,10 @@ impl<'a, F: Number> Frame<'a, F> {
         })
     }
 
-    /// As `rows_of`, for reading; slots in the units' table may be the caller's memory.
+    /// As `rows_of`, for reading: a slot may be the caller's memory.
+    ///
+    /// # Safety
+    /// The rows are dropped before the slot is written.
     unsafe fn read_rows(&self, slot: usize, block: &Block<F>) -> impl Iterator<Item = &'a [F]> {
         let (Operand { first, stride }, size) = (block.slots[slot], self.engine.size(slot));
         // SAFETY: see the top of the file.
@@ -211,9 +215,9 @@ impl<'a, F: Number> Frame<'a, F> {
             .map(move |row| unsafe { from_raw_parts(first.add(row * stride), size) })
     }
 
-    fn run_steps(&self, steps: Range<usize>, block: &Block<F>) -> Result<bool> {
+    fn run_steps(&self, steps: &[usize], block: &Block<F>) -> Result<bool> {
         let (engine, mut finite) = (self.engine, true);
-        for at in steps {
+        for &at in steps {
             match (&engine.plan.steps[at], &engine.grids[at]) {
                 (&Step::Load { source, to }, _) => finite &= self.load(source, to, block),
                 (&Step::Cross { cross, from, to }, _) => self.cross(cross, from, to, block)?,
@@ -288,7 +292,7 @@ impl<'a, F: Number> Frame<'a, F> {
                 Cross::Max => to[0] = fold(from, |a, b| if b > a { b } else { a }),
                 Cross::Sum => to[0] = fold(from, |a, b| a + b),
                 Cross::Couple(_) => unreachable!("`Engine::check` refuses such a plan"),
-                Cross::Pick(unit) => to[0] = from[unit],
+                Cross::Pick(_) => unreachable!("the layout has the unit in place"),
                 Cross::Move { .. } => to.copy_from_slice(from),
                 Cross::Down { .. } | Cross::Up { .. } => {
                     // SAFETY: a one-to-one link has a weight for each unit.
