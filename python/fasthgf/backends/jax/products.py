@@ -12,9 +12,8 @@ def _precision(left: Array, right: Array) -> lax.Precision | lax.DotAlgorithmPre
         return lax.Precision.HIGHEST
     # A CPU rounds nothing away, but XLA chooses its routine by this: a vector's product is ten
     # times as slow under HIGHEST, and twice as slow under DEFAULT.
-    if min(left.ndim, right.ndim) == 1:
-        single = left.dtype == "float32"
-        return lax.DotAlgorithmPreset["F32_F32_F32" if single else "F64_F64_F64"]
+    if min(left.ndim, right.ndim) == 1 and left.dtype == "float32":
+        return lax.DotAlgorithmPreset.F32_F32_F32
     return lax.Precision.DEFAULT
 
 
