@@ -125,12 +125,6 @@ def _run(
     steps, slots = rows // batch, plan.slots
     stored = [(row, slots[slot][1] or 0) for name, slot, row in plan.sinks if name == "stored"]
 
-    def table(fields: Fields) -> Array:
-        new = units
-        for (row, layer), values in fields.items():
-            new = new.at[row, structure.columns(layer)].set(values)
-        return new
-
     def noted(failure: Array, index: Array, layer: Array) -> Array:
         first = (failure[0] < 0) & (layer > -2)
         return jnp.where(first, jnp.stack([index, layer]).astype(np.int32), failure)
@@ -161,7 +155,7 @@ def _run(
             failure = noted(
                 failure, index, _first_failed(structure, rule, given[0], new, new_fields)
             )
-        record = None if recorded is None else table(new_fields).ravel()[recorded]
+        record = None if recorded is None else _table_at(structure, units, new_fields, recorded)
         return (new, new_fields, failure), (sinks["output"], record)
 
     fields = {(row, layer): units[row, structure.columns(layer)] for row, layer in stored}
@@ -183,7 +177,23 @@ def _run(
         failure = noted(failure, 0, _first_failed(structure, rule, inputs[0], learnt, fields))
     new_weights, moments = learnt or (None, None)
     outputs = [values.reshape(rows, values.shape[-1]) for values in outputs]
-    return (new_weights, table(fields) if fields else None, moments), outputs, record, failure
+    table = _table_at(structure, units, fields, ...).reshape(units.shape) if fields else None
+    return (new_weights, table, moments), outputs, record, failure
+
+
+def _table_at(structure: Structure, units: Array, fields: Fields, places: Any) -> Array:
+    """These places of the flattened table, with `fields` written into it.
+
+    It is one gather, since XLA would compile a kernel for each field that is written alone.
+    """
+    if not fields:
+        return units.ravel()[places]
+    sources, count = np.full(units.shape, -1, np.int32), 0
+    for (row, layer), values in fields.items():
+        sources[row, structure.columns(layer)] = range(count, count := count + len(values))
+    chosen = jnp.asarray(sources.ravel())[places]
+    written = jnp.concatenate(list(fields.values()))[chosen]
+    return jnp.where(chosen < 0, units.ravel()[places], written)
 
 
 _compiled = jax.jit(_run, static_argnums=0)

@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock, RwLock, TryLockError, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -78,9 +79,13 @@ impl Board {
                 worked = Instant::now();
             }
             let patient = || worked.elapsed() < PATIENCE;
-            let posted = || self.jobs_posted.load(Relaxed) != seen;
+            let posted = || self.jobs_posted.load(SeqCst) != seen;
             if worked - began > SHIFT || !patient() || !spin_until(posted, patient) {
-                return self.called[member].store(false, Relaxed);
+                self.called[member].store(false, SeqCst);
+                // A job that was posted just now may have counted on this helper.
+                if !posted() || self.called[member].swap(true, SeqCst) {
+                    return;
+                }
             }
         }
     }
@@ -179,8 +184,8 @@ impl<'a> Crew<'a> {
             // SAFETY: the job is withdrawn before this block ends, and no helper is in it by then.
             let job = unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(&help) };
             board.post(Some(job), self.watch);
-            board.jobs_posted.fetch_add(1, Relaxed);
-            for member in (1..members).filter(|&member| !board.called[member].swap(true, Relaxed)) {
+            board.jobs_posted.fetch_add(1, SeqCst);
+            for member in (1..members).filter(|&member| !board.called[member].swap(true, SeqCst)) {
                 let board = Arc::clone(board);
                 pool.spawn(move || board.serve(member));
             }
