@@ -1,6 +1,6 @@
 """Runs deep networks with JAX: the loop over steps, gradients, and the optimiser."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -75,7 +75,7 @@ def run(structure: Structure, job: Job, weights: Weights, units: Array, moments:
         changed, outputs, record, failure = _compiled(how, state, inputs, numbers)
     else:
         light = not (one_step or request.batched) and _is_light(structure, rule)
-        compiled = _compiled_for_one_thread if light else _compiled
+        compiled: Callable[..., Any] = _compiled_for_one_thread if light else _compiled
         if spare is not None and rule is not None and rule.moments:
             retired = jax.tree.leaves([moments[name] for name, _ in rule.moments])
             compiled = partial(_compiled_into, _spare_like(retired, spare))
