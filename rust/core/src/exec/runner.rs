@@ -101,7 +101,7 @@ impl<F: Float> Runner<F> {
         let threads = num_threads();
         let size = match count / (threads * self.lanes()) {
             0 => count.div_ceil(threads).next_multiple_of(self.target.vector),
-            blocks => (blocks / 16).clamp(1, 64) * self.lanes(),
+            blocks => (blocks / 64).clamp(1, 64) * self.lanes(),
         };
         let Jobs { series, parameters, mut results, mut emitted } = jobs;
         let (results_each, emitted_each) = (results.len() / count, emitted.len() / count);

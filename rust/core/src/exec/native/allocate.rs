@@ -327,7 +327,7 @@ impl<'a> Allocator<'a> {
         let merit = |&value: &Value| {
             let Whereabouts { memory, next_use, .. } = self.values[value];
             // A value that is in memory already needs no store.
-            (next_use - self.now) * if memory.is_some() { 2 } else { 1 }
+            (next_use - self.now) * if memory.is_some() { 6 } else { 1 }
         };
         let victim = self
             .occupants

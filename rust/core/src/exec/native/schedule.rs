@@ -12,7 +12,7 @@ use crate::num::{Binary, Unary};
 pub(super) type Issue = (Instruction, usize);
 
 /// Each vector trails the last by this many instructions, so that they need different units.
-const STAGGER: usize = 20;
+const STAGGER: usize = 5;
 
 #[derive(Clone, Copy)]
 enum Unit {
@@ -21,8 +21,8 @@ enum Unit {
     Multiplier,
 }
 
-/// In half cycles. The waits are half the real ones: the CPU hides the rest, and planning for all
-/// of them keeps more values alive than there are registers.
+/// In half cycles, as tuned on Zen 3. The waits are shorter than the real ones: the CPU hides the
+/// rest, and planning for all of them keeps more values alive than there are registers.
 struct Cost {
     unit: Unit,
     busy: usize,
@@ -32,13 +32,16 @@ struct Cost {
 fn cost(action: Action) -> Cost {
     let (unit, busy, wait) = match action {
         Action::Pairwise(Pairwise::Arithmetic(Binary::Div)) | Action::Unary(Unary::Sqrt) => {
-            (Unit::Divider, 9, 13)
+            (Unit::Divider, 5, 13)
         }
         Action::Fused { .. } => (Unit::Multiplier, 1, 4),
-        Action::Pairwise(Pairwise::Arithmetic(Binary::Mul)) => (Unit::Multiplier, 1, 3),
+        Action::Pairwise(Pairwise::Arithmetic(Binary::Mul)) => (Unit::Multiplier, 1, 6),
         Action::Spread(_) => (Unit::Adder, 0, 8),
         Action::Select(_) => (Unit::Adder, 2, 5),
-        Action::Pairwise(Pairwise::Arithmetic(Binary::Add | Binary::Sub)) => (Unit::Adder, 1, 3),
+        Action::Pairwise(Pairwise::Arithmetic(Binary::Add | Binary::Sub)) => (Unit::Adder, 2, 4),
+        Action::Blend | Action::Pairwise(Pairwise::Mask(_) | Pairwise::Min | Pairwise::Max) => {
+            (Unit::Multiplier, 1, 1)
+        }
         _ => (Unit::Adder, 1, 1),
     };
     Cost { unit, busy, wait }
