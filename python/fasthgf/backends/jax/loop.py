@@ -21,7 +21,7 @@ from fasthgf.checks import Array, is_traced
 _STRETCH_CELLS = 1 << 16
 #: A step with more operations is evaluated in groups. Batches and derivatives run several times
 #: slower so, and take it only where they would otherwise compile for minutes.
-_LONG_STEP_ALONE, _LONG_STEP = 600, 8000
+_LONG_STEP_ALONE, _LONG_STEP = 600, 3000
 
 
 #: A list of arrays, since XLA would compile a kernel to cut each out of one; for a long step, the
