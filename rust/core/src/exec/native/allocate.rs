@@ -2,6 +2,9 @@
 //!
 //! When registers run out, the value whose next use is furthest away goes to memory.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use rustc_hash::FxHashMap;
 
 use super::encoder::{Address, Base, Encoder, MASK_REGISTER, Operand, Product, Register};
@@ -31,7 +34,8 @@ pub(super) struct Allocator<'a> {
     occupants: Vec<Option<Value>>,
     /// The inputs, by the address that a store could overwrite.
     inputs: FxHashMap<Address, Vec<Value>>,
-    free_scratch: Vec<Address>,
+    /// The lowest offset comes first, as it has the shortest address.
+    free_scratch: BinaryHeap<Reverse<usize>>,
     scratch_bytes: usize,
     /// The step being emitted. Its arguments' `next_use` equals it.
     now: usize,
@@ -55,7 +59,7 @@ impl<'a> Allocator<'a> {
                 sources.len() * copies
             ],
             inputs: FxHashMap::default(),
-            free_scratch: Vec::new(),
+            free_scratch: BinaryHeap::new(),
             scratch_bytes: 0,
             now: 0,
         };
@@ -314,9 +318,10 @@ impl<'a> Allocator<'a> {
         if let Some(register) = self.values[value].register.take() {
             self.occupants[register as usize] = None;
         }
-        self.free_scratch.extend(
-            self.values[value].memory.take().filter(|address| address.base == Base::Scratch),
-        );
+        if let Some(Address { base: Base::Scratch, offset, .. }) = self.values[value].memory.take()
+        {
+            self.free_scratch.push(Reverse(offset));
+        }
     }
 
     /// Never takes the register of an argument of the current step, whose distance is zero.
@@ -344,11 +349,9 @@ impl<'a> Allocator<'a> {
 
     fn in_memory(&mut self, value: Value) -> Address {
         self.values[value].memory.unwrap_or_else(|| {
-            let address = self.free_scratch.pop().unwrap_or_else(|| {
-                let offset = self.scratch_bytes;
-                self.scratch_bytes += self.encoder.shape().vector_bytes;
-                Address { base: Base::Scratch, offset, single: false }
-            });
+            let Reverse(offset) = self.free_scratch.pop().unwrap_or(Reverse(self.scratch_bytes));
+            self.scratch_bytes = self.scratch_bytes.max(offset + self.encoder.shape().vector_bytes);
+            let address = Address { base: Base::Scratch, offset, single: false };
             let register = self.register(value);
             self.encoder.store(address, register);
             self.values[value].memory = Some(address);

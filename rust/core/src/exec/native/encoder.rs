@@ -85,5 +85,5 @@ pub(super) trait Encoder {
     fn blend(&mut self, result: Register, mask: Register, yes: Operand, no: Register);
 
     /// The whole function: all that was encoded, once per row, moving the streams on in between.
-    fn close_loop(&mut self, streams: usize) -> Vec<u8>;
+    fn close_loop(&mut self) -> Vec<u8>;
 }

@@ -80,17 +80,18 @@ impl Code {
             Selected::new(&program, inputs, outputs, level, vectors);
         let instructions = schedule::reorder(&instructions, sources.len(), vectors.max(1));
         let shape = Shape { precision: program.precision(), scalar: vectors == 0, vector_bytes };
-        let encoder: &mut dyn Encoder = match level {
-            Level::Neon => &mut Neon::new(shape),
-            _ => &mut X86::new(shape, level == Level::Avx512),
-        };
-        let (constants, scratch_bytes) =
-            Allocator::emit(encoder, &sources, &instructions, vectors.max(1));
         let streams = inputs.iter().chain(outputs).map(|port| match *port {
             Port::Frame(_) => 0,
             Port::Lanes { stream, .. } | Port::Shared { stream, .. } => stream + 1,
         });
-        let bytes = encoder.close_loop(streams.max().unwrap_or(0));
+        let streams = streams.max().unwrap_or(0);
+        let encoder: &mut dyn Encoder = match level {
+            Level::Neon => &mut Neon::new(shape, streams),
+            _ => &mut X86::new(shape, level == Level::Avx512, streams),
+        };
+        let (constants, scratch_bytes) =
+            Allocator::emit(encoder, &sources, &instructions, vectors.max(1));
+        let bytes = encoder.close_loop();
         let mut text = MmapMut::map_anon(bytes.len())?;
         text.copy_from_slice(&bytes);
         let text = text.make_exec()?;

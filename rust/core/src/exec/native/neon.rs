@@ -28,13 +28,14 @@ const EPILOGUE: [u32; 5] = [0x6D41_2FEA, 0x6D42_37EC, 0x6D43_3FEE, 0x6CC4_27E8, 
 pub(super) struct Neon {
     words: Vec<u32>,
     shape: Shape,
+    streams: usize,
     /// The stream whose row `ROW` points at.
     stream_in_row: Option<usize>,
 }
 
 impl Neon {
-    pub fn new(shape: Shape) -> Self {
-        Self { words: PROLOGUE.into(), shape, stream_in_row: None }
+    pub fn new(shape: Shape, streams: usize) -> Self {
+        Self { words: PROLOGUE.into(), shape, streams, stream_in_row: None }
     }
 
     fn emit<R: Into<u32>>(&mut self, code: u32, result: R, a: R, b: R) {
@@ -189,8 +190,8 @@ impl Encoder for Neon {
         }
     }
 
-    fn close_loop(&mut self, streams: usize) -> Vec<u8> {
-        for stream in 0..streams {
+    fn close_loop(&mut self) -> Vec<u8> {
+        for stream in 0..self.streams {
             self.access(LOAD_GENERAL, 8, ROW, STREAMS, 16 * stream);
             self.access(LOAD_GENERAL, 8, SPARE, STREAMS, 16 * stream + 8);
             self.emit(ADD_GENERAL, ROW, ROW, SPARE);

@@ -13,21 +13,32 @@ const EVEX_MASK: u8 = 1;
 const FUSED: u8 = 0x98;
 
 const RAX: u8 = 0;
+const RBX: u8 = 3;
 /// The general registers that hold the rows of the first streams. The first few need no saving.
-const STREAM_REGISTERS: [u8; 8] = [9, 10, 11, 3, 5, 13, 14, 15];
+const STREAM_REGISTERS: [u8; 8] = [9, 10, 11, RBX, 5, 13, 14, 15];
 const SCRATCH_STREAM_REGISTERS: usize = 3;
+
+/// The bytes that a one-byte displacement spans under VEX.
+const WINDOW: usize = 256;
+/// Index registers, and the number of windows that each holds.
+const WINDOW_REGISTERS: [(u8, usize); 2] = [(RBX, 1), (RAX, 3)];
 
 pub(super) struct X86 {
     bytes: Vec<u8>,
     evex: bool,
     shape: Shape,
+    streams: usize,
+    /// Whether the frame, the constants and the scratch are reached through windows. That saves a
+    /// sixth of the bytes, which keeps long loops in the CPU's cache of decoded instructions.
+    windowed: bool,
     /// The stream whose row `rax` points at.
     stream_in_rax: Option<usize>,
 }
 
 impl X86 {
-    pub fn new(shape: Shape, evex: bool) -> Self {
-        Self { bytes: Vec::new(), evex, shape, stream_in_rax: None }
+    pub fn new(shape: Shape, evex: bool, streams: usize) -> Self {
+        let windowed = !evex && streams <= SCRATCH_STREAM_REGISTERS;
+        Self { bytes: Vec::new(), evex, shape, streams, windowed, stream_in_rax: None }
     }
 
     /// A 64-bit instruction on a general register and a place in the array of streams.
@@ -53,6 +64,7 @@ impl X86 {
         match base {
             Base::Frame => 7,
             Base::Constants => 1,
+            Base::Scratch if self.windowed => 2,
             Base::Scratch => 8,
             Base::Stream(stream) if stream < STREAM_REGISTERS.len() => STREAM_REGISTERS[stream],
             Base::Stream(stream) => {
@@ -98,9 +110,12 @@ impl X86 {
             self.bytes.extend([0xC4, extensions | map, double | operands | length << 2]);
         }
         let fields = (first & 7) << 3 | last & 7;
-        let Operand::Memory(Address { offset, single, .. }) = third else {
+        let Operand::Memory(Address { base, offset, single }) = third else {
             return self.bytes.extend([code, 0xC0 | fields]);
         };
+        if self.windowed && !matches!(base, Base::Stream(_)) {
+            return self.through_window(code, fields, offset);
+        }
         // EVEX counts a one-byte displacement in operands.
         let unit = match (self.evex, single) {
             (false, _) => 1,
@@ -112,6 +127,33 @@ impl X86 {
                 self.bytes.extend([code, 0x40 | fields, short as u8])
             }
             _ => self.with_displacement(&[code, 0x80 | fields], offset),
+        }
+    }
+
+    /// Ends an instruction whose base register points at the middle of its first window.
+    fn through_window(&mut self, code: u8, fields: u8, offset: usize) {
+        let (window, within) = (offset / WINDOW, (offset as u8).wrapping_sub(128));
+        let indexes = (0..4).flat_map(|scale| {
+            WINDOW_REGISTERS.map(|(register, step)| (step << scale, scale << 6 | register << 3))
+        });
+        match indexes.into_iter().find(|&(reached, _)| reached == window) {
+            Some((_, index)) => {
+                self.bytes.extend([code, 0x44 | fields & 0x38, index | fields & 7, within])
+            }
+            None if window == 0 => self.bytes.extend([code, 0x40 | fields, within]),
+            None => self.with_displacement(&[code, 0x80 | fields], offset - 128),
+        }
+    }
+
+    /// The scratch moves to `rdx`, which takes a shorter prefix, and the rows to `r8`.
+    fn open_windows(&mut self) {
+        self.bytes.extend([0x4C, 0x87, 0xC2]); // xchg rdx, r8
+        for base in [Base::Frame, Base::Constants, Base::Scratch] {
+            let register = self.base_register(base);
+            self.bytes.extend([0x48, 0x83, 0xE8 | register, 0x80]); // sub register, -128
+        }
+        for (register, step) in WINDOW_REGISTERS {
+            self.with_displacement(&[0xB8 | register], step * WINDOW); // mov register, bytes
         }
     }
 }
@@ -164,6 +206,13 @@ impl Encoder for X86 {
             Pairwise::Mask(_) => self.packed(0xC2),
             Pairwise::Min => self.packed(0x5D),
             Pairwise::Max => self.packed(0x5F),
+        };
+        // Only a low register in last place allows the two-byte prefix.
+        let (a, b) = match (op, b) {
+            (Pairwise::Arithmetic(op), Operand::Register(b @ 8..)) if op.commutes() => {
+                (b, Operand::Register(a))
+            }
+            _ => (a, b),
         };
         self.encode(opcode, if result == MASK_REGISTER { EVEX_MASK } else { result }, a, b, 0);
         if let Pairwise::Mask(compare) = op {
@@ -225,15 +274,19 @@ impl Encoder for X86 {
         }
     }
 
-    fn close_loop(&mut self, streams: usize) -> Vec<u8> {
+    fn close_loop(&mut self) -> Vec<u8> {
+        let streams = self.streams;
         let held = &STREAM_REGISTERS[..streams.min(STREAM_REGISTERS.len())];
-        let saved = held.iter().skip(SCRATCH_STREAM_REGISTERS);
+        let saved = held.iter().skip(SCRATCH_STREAM_REGISTERS).chain(self.windowed.then_some(&RBX));
         let body = std::mem::take(&mut self.bytes);
         for register in saved.clone() {
             self.bytes.extend([0x40 | register >> 3, 0x50 | register & 7]); // push
         }
         for (stream, &register) in held.iter().enumerate() {
             self.on_streams(0x8B, register, 16 * stream); // mov register, [rsi + row]
+        }
+        if self.windowed {
+            self.open_windows();
         }
         let start = self.bytes.len();
         self.bytes.extend(body);
@@ -245,7 +298,8 @@ impl Encoder for X86 {
                 self.on_streams(0x01, RAX, 16 * stream); // add [rsi + row], rax
             }
         }
-        self.bytes.extend([0x48, 0xFF, 0xCA]); // dec rdx
+        // dec r8, or rdx
+        self.bytes.extend(if self.windowed { [0x49, 0xFF, 0xC8] } else { [0x48, 0xFF, 0xCA] });
         self.with_displacement(&[0x0F, 0x85], start.wrapping_sub(self.bytes.len() + 6)); // jnz start
         for (stream, &register) in held.iter().enumerate() {
             self.on_streams(0x89, register, 16 * stream); // mov [rsi + row], register
