@@ -154,3 +154,13 @@ def test_long_run_in_stretches():
         load("jax").run(*arguments), load("rust").run(*arguments), strict=True
     ):
         np.testing.assert_allclose(ours, expected, rtol=1e-12, atol=1e-14, strict=True)
+
+
+def test_series_of_very_different_lengths():
+    lengths = [3, 6000, 0, *[5] * 200]
+    table = Table(RNG.normal(size=(sum(lengths), 1)), np.cumsum([0, *lengths]).astype(np.uintp))
+    arguments = learner(emits=1), RNG.uniform(size=(2 * len(lengths), 2)), table
+    for ours, expected in zip(
+        load("jax").run(*arguments), load("rust").run(*arguments), strict=True
+    ):
+        np.testing.assert_allclose(ours, expected, rtol=1e-12, atol=1e-14, strict=True)

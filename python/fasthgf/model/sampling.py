@@ -64,7 +64,7 @@ def sample(start: Snapshot, paths: int, time_steps: Array, key: Any, backend: st
         8 * paths * (len(time_steps) * (random.n_columns + random.n_emitted) + layout.size),
         "Sample fewer paths or trials at a time.",
     )
-    runner, changed = backends.load(backends.choose(backend)), {}
+    runner, changed = backends.load(backends.choose(backend)), dict[int, Array]()
     for (scan, columns), jobs in zip(scans, (paths, 1), strict=True):
         parameters = np.broadcast_to(start.parameters(), (jobs, layout.size))
         table = random_table(scan, time_steps, seed, range(jobs))

@@ -22,6 +22,9 @@ from fasthgf.progress import Progress
 
 #: The jobs that a device takes at once. On a CPU, more would fall out of the cache.
 _CPU_JOBS, _ACCELERATOR_JOBS = 256, 1 << 16
+#: A series is short if the longest is so many times as long.
+_SHORT = 4
+_PADDING_WORTH_COMPILING = 1 << 20
 
 
 def run(
@@ -38,7 +41,27 @@ def run(
             return results, np.empty((len(parameters), len(data[0].rows), 0))
         return _run_traced(scan, parameters, data)
     table = table._replace(rows=dense(table.rows, scan.dtype))
-    return _run_in_blocks(scan, np.asarray(parameters, scan.dtype), table, series.astype(np.int32))
+    return _run_by_length(scan, np.asarray(parameters, scan.dtype), table, series.astype(np.int32))
+
+
+def _run_by_length(
+    scan: Scan, parameters: Array, table: Table, series: NDArray[np.int32]
+) -> tuple[Array, Array]:
+    """Series are padded to the longest, so much shorter ones run apart."""
+    lengths = np.diff(table.bounds).astype(np.int64)
+    is_short = lengths * _SHORT < lengths.max(initial=0)
+    short_jobs = is_short[series]
+    if short_jobs.sum() * lengths.max(initial=0) < _PADDING_WORTH_COMPILING:
+        return _run_in_blocks(scan, parameters, table, series)
+    results, emitted = allocate(scan, len(series), table)
+    emitted.fill(np.nan)
+    for chosen, jobs in (is_short, short_jobs), (~is_short, ~short_jobs):
+        bounds = np.append(0, np.cumsum(lengths[chosen])).astype(np.uintp)
+        part = Table(table.rows[np.repeat(chosen, lengths)], bounds)
+        renumbered = (np.cumsum(chosen, dtype=np.int32) - 1)[series[jobs]]
+        results[jobs], own = _run_by_length(scan, parameters[jobs], part, renumbered)
+        emitted[jobs, : own.shape[1]] = own
+    return results, emitted
 
 
 def _run_traced(

@@ -42,7 +42,7 @@ impl Target {
         let native = level.vector_bytes() / size_of::<F>();
         let (vector, vectors) = match level {
             Level::Portable => (interpreter::LANES, 1),
-            Level::Avx2 => (native, interleaved(1500, 1.6)),
+            Level::Avx2 => (native, interleaved(1850, 1.6)),
             Level::Neon | Level::Avx512 => (native, interleaved(2600, 2.2)),
         };
         Self { level, vector, vectors }

@@ -11,9 +11,6 @@ use crate::num::{Binary, Unary};
 /// An instruction, and the interleaved vector that it works on.
 pub(super) type Issue = (Instruction, usize);
 
-/// Each vector trails the last by this many instructions, so that they need different units.
-const STAGGER: usize = 5;
-
 #[derive(Clone, Copy)]
 enum Unit {
     Divider,
@@ -65,6 +62,8 @@ fn dependencies(instructions: &[Instruction], values: usize) -> (Vec<Vec<usize>>
 /// first in the program, which keeps few values alive.
 pub(super) fn reorder(instructions: &[Instruction], values: usize, copies: usize) -> Vec<Issue> {
     let (readers, missing) = dependencies(instructions, values);
+    // Each vector trails the last by so many instructions, so that they need different units.
+    let stagger = (instructions.len() / 60).max(5);
     let unblocked = (0..instructions.len()).filter(|&at| missing[at] == 0);
     let mut waiting: BinaryHeap<_> =
         unblocked.flat_map(|at| (0..copies).map(move |copy| Reverse((0, at, copy)))).collect();
@@ -76,7 +75,7 @@ pub(super) fn reorder(instructions: &[Instruction], values: usize, copies: usize
         while let Some(&Reverse((_, at, copy))) = waiting.peek().filter(|next| next.0.0 <= now) {
             waiting.pop();
             let action = instructions[at].action;
-            let rank = if action.stores() { 0 } else { at + copy * STAGGER };
+            let rank = if action.stores() { 0 } else { at + copy * stagger };
             units[cost(action).unit as usize].1.push(Reverse((rank, at, copy)));
         }
         for (free_from, ready) in units.iter_mut().filter(|(free_from, _)| *free_from <= now) {
