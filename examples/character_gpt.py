@@ -114,26 +114,24 @@ def main() -> None:
     figure, (curves, page) = plt.subplots(
         1, 2, figsize=(9, 3.4), width_ratios=[4, 5], layout="constrained"
     )
-    texts = []
     for model, (label, colour, style) in zip(models, STYLES, strict=True):
         start = time.perf_counter()
         losses = np.reshape(train(model, 100 if given.quick else 1500), (-1, 20)).mean(1)
         seconds = time.perf_counter() - start
-        texts.append(continued(model))
-        right = sum(map(str.__eq__, texts[-1][CONTEXT:], TEXT[CONTEXT:]))
+        contexts = np.lib.stride_tricks.sliding_window_view(IDS[:-1], CONTEXT)
+        right = np.sum(model.predict(contexts)[:, -1].argmax(1) == IDS[CONTEXT:])
         print(
             f"{label}: loss {losses[-1]:.3f} in {seconds:.1f} s;"
-            f" {right} of {len(TEXT) - CONTEXT} characters recited"
+            f" {right} of {len(TEXT) - CONTEXT} next characters right"
         )
         curves.plot(10 + 20 * np.arange(len(losses)), losses, style, color=colour, label=label)
-    print(texts[0])
+    text = continued(models[0])
+    print(text)
     curves.set(xlabel="Step", ylabel="Cross-entropy per character", ylim=(0, None))
     curves.legend(frameon=False)
     curves.spines[["top", "right"]].set_visible(False)
     page.set_title(f"Predictive coding, given the first {CONTEXT} characters", size=10, loc="left")
-    page.text(
-        0, 0.98, texts[0], family="monospace", size=9, va="top", linespacing=1.4, clip_on=True
-    )
+    page.text(0, 0.98, text, family="monospace", size=9, va="top", linespacing=1.4, clip_on=True)
     page.set_axis_off()
     if given.figure:
         figure.savefig(given.figure, dpi=90)
