@@ -15,6 +15,7 @@ from fasthgf.backends.deep.interface import COUNT, Job, Moments, Result, Rule, W
 from fasthgf.backends.deep.structure import Request, Structure
 from fasthgf.checks import Array
 from fasthgf.model.deep_network.layers import flag, scalar
+from fasthgf.model.deep_network.migration import as_moments
 from fasthgf.model.deep_network.rules import BELIEF, SYNAPTIC, rule_for
 
 #: The forward passes: alone, for an update on targets, and for `Machine.backward`.
@@ -122,6 +123,8 @@ class Machine:
         rule, part = training.rule, "beliefs" if training.learning_kind == SYNAPTIC else "optimiser"
         if rule is None or getattr(state, part).keys() == rule.keys:
             return state
+        if same := as_moments(getattr(state, part), rule.keys):
+            return self.state_of(self.snapshot_of(state)._replace(optimiser=same))
         structure, moments = self.structure, dict[str, Any]()
         if rule.begin is not None:
             moments = rule.begin(self.backend.unpack(structure, state.weights))

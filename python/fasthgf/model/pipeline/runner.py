@@ -13,6 +13,7 @@ from fasthgf import backends, storage
 from fasthgf.checks import Array, is_traced, one_of
 from fasthgf.model.deep_network import DeepNetwork, data
 from fasthgf.model.deep_network import files as network_files
+from fasthgf.model.deep_network.migration import as_moments
 from fasthgf.model.pipeline import files, passes, setting, states
 from fasthgf.model.pipeline.composites import probability_source
 from fasthgf.model.pipeline.frozen import EquinoxAdapter
@@ -310,9 +311,11 @@ class FusedPipeline:
             snapshot = network_files.from_saved(described, arrays, owner.net.design)[1]
         except ValueError as error:
             raise ValueError(f"in {path}, {error}") from error
-        if owner.optimiser is not None and snapshot.optimiser.keys() != leaf.optimiser.keys():
-            raise ValueError(f"{path} was saved with another sort of optimiser than it has here.")
-        return snapshot
+        if owner.optimiser is None or snapshot.optimiser.keys() == leaf.optimiser.keys():
+            return snapshot
+        if same := as_moments(snapshot.optimiser, leaf.optimiser.keys()):
+            return snapshot._replace(optimiser=same)
+        raise ValueError(f"{path} was saved with another sort of optimiser than it has here.")
 
 
 def _saved_leaves(description: Any, arrays: storage.Arrays) -> list[tuple[Any, storage.Arrays]]:
