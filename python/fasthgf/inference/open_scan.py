@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fasthgf._core import Program
-from fasthgf.backends.jax import calls, trees
+from fasthgf.backends.jax import calls
 from fasthgf.backends.jax.function_scan import FunctionScan
 from fasthgf.caching import Memo
 from fasthgf.checks import Array
