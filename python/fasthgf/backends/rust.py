@@ -13,13 +13,13 @@ def run(
     scan: Scan, parameters: Array, table: Table, series: NDArray[np.uintp] | None = None
 ) -> tuple[Array, Array]:
     """See `Backend.run`."""
-    dtype, jobs, n_series = np.dtype(scan.dtype), len(parameters), len(table.bounds) - 1
+    jobs, n_series = len(parameters), len(table.bounds) - 1
     results, emitted = allocate(scan, jobs, table)
     if series is None:
         series = (
             np.arange(jobs, dtype=np.uintp) % n_series if n_series > 1 else np.zeros(jobs, np.uintp)
         )
-    rows, parameters = dense(table.rows, dtype), dense(parameters, dtype)
+    rows, parameters = dense(table.rows, results.dtype), dense(parameters, results.dtype)
     with Progress("Filtering", jobs * len(rows) // n_series) as progress:
         scan.run(rows, table.bounds, series, parameters, results, emitted, progress)
     return results, emitted

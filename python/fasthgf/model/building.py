@@ -10,6 +10,13 @@ from fasthgf.model.editing import Editor, function_list, one_or_each, strength_l
 from fasthgf.model.kinds import CONSTANT, NODE_TYPES
 
 _NODE_BYTES = 1000
+#: The arguments that name neighbours, with the kind of edge and whether the new node is its parent.
+_LINKS = (
+    ("value_children", "value", True),
+    ("value_parents", "value", False),
+    ("volatility_children", "volatility", True),
+    ("volatility_parents", "volatility", False),
+)
 
 
 def add_nodes(
@@ -18,10 +25,10 @@ def add_nodes(
     count: int,
     parameters: dict[str, Any],
     own: dict[str, Any],
-    links: dict[str, Any],
+    links: tuple[Any, ...],
     coupling_fn: Any,
 ) -> None:
-    """Add `count` equal nodes. `links` maps "value_children" and so on to what the user gave."""
+    """Add `count` equal nodes. `links` holds what the user gave for each of `_LINKS`."""
     node_type = NODE_TYPES[one_of("kind", kind, NODE_TYPES)]
     require_memory(_NODE_BYTES * count, "Add fewer nodes.")
     if node_type == CONSTANT:
@@ -30,22 +37,21 @@ def add_nodes(
         value = given.get("mean", given.get("expected_mean", 1.0))
         own = {**own, "mean": value, "expected_mean": value}
     functions = function_list(coupling_fn)
-    if links["value_children"] is None and functions.count(None) < len(functions):
+    if links[0] is None and any(functions):
         warn("coupling_fn is unused: it goes with value_children, and these nodes have none.")
     if node_type in BUILDERS:
         nodes = BUILDERS[node_type](Arguments(editor, parameters, own), count)
     else:
         nodes = [editor.add_node(node_type, parameters, own) for _ in range(count)]
-    for argument, given in links.items():
+    for (argument, coupling, is_parent), given in zip(_LINKS, links, strict=True):
         if given is None:
             continue
-        coupling, _, side = argument.partition("_")
         each = _neighbours(
             editor, argument, given, functions if argument == "value_children" else [None]
         )
         for node in nodes:
             for neighbour, strength, function in each:
-                parent, child = (node, neighbour) if side == "children" else (neighbour, node)
+                parent, child = (node, neighbour) if is_parent else (neighbour, node)
                 editor.link(coupling, parent, child, strength, function)
 
 

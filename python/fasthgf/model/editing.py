@@ -25,7 +25,8 @@ from fasthgf.model.kinds import (
 )
 from fasthgf.typing import AdjacencyLists, Attributes, CouplingFunction, Edges
 
-COUPLINGS = ("value", "volatility")
+#: Each kind of edge, and its two lists in `AdjacencyLists`.
+COUPLINGS = {name: (f"{name}_parents", f"{name}_children") for name in ("value", "volatility")}
 _FIELDS = {name: at for at, name in enumerate(AdjacencyLists._fields)}
 
 
@@ -87,9 +88,10 @@ class Editor:
         function: CouplingFunction = None,
     ) -> None:
         """Add one edge between nodes that exist."""
-        parents, children = f"{coupling}_parents", f"{coupling}_children"
+        parents, children = COUPLINGS[coupling]
         above, below = self.edges[parent], self.edges[child]
-        if cycle := self._path_upwards(parent, child):
+        has_parents = above.value_parents or above.volatility_parents
+        if (has_parents or parent == child) and (cycle := self._path_upwards(parent, child)):
             shown = " -> ".join(map(str, [parent, *cycle]))
             raise ValueError(
                 f"An edge from parent {parent} to child {child} would close the cycle {shown}."
@@ -98,7 +100,7 @@ class Editor:
         kind_of(above.node_type).core.check_edge(child_kind.core, coupling, parent, child)
         if parent in (getattr(below, parents) or ()):
             raise ValueError(f"Node {parent} is already a {coupling} parent of node {child}.")
-        if len(below.value_parents or ()) == child_kind.value_parents:
+        if child_kind.value_parents == len(below.value_parents or ()):
             raise ValueError(
                 f"Node {child} ({child_kind.name}) already has all its "
                 f"{len(below.value_parents or ())} value parents, so it cannot take node {parent}."
@@ -154,8 +156,8 @@ class Editor:
             self._before[node] = lists, attributes.copy()
         neighbours = getattr(lists, side) or ()
         strengths = [*strength_list(key, attributes[key]), strength] if neighbours else [strength]
-        traced = type(strength) is not float or (neighbours and is_traced(strengths))
-        attributes[key] = namespace(strengths).array(strengths) if traced else np.array(strengths)
+        may_be_traced = neighbours or type(strength) is not float
+        attributes[key] = (namespace(strengths) if may_be_traced else np).array(strengths)
         fields: list[Any] = list(lists)
         fields[_FIELDS[side]] = (*neighbours, neighbour)
         if side == "value_children":
@@ -164,7 +166,7 @@ class Editor:
 
     def _path_upwards(self, start: int, goal: int) -> list[int]:
         """The nodes from `goal` down to `start`, if `goal` is `start` or one of its ancestors."""
-        if start != goal and (is_input(self.edges[goal]) or not parents_of(self.edges[start])):
+        if start != goal and is_input(self.edges[goal]):
             return []
         child_of: dict[int, int | None] = {start: None}
         pending = [start]

@@ -21,6 +21,7 @@ from fasthgf.typing import AdjacencyLists, Attributes, Divergence, Edges, record
 if TYPE_CHECKING:
     import pandas as pd
 
+_settings_of = operator.attrgetter(*Settings._fields)
 _SAVED = ("attributes", "last_attributes", "node_trajectories", "samples")
 
 
@@ -146,13 +147,8 @@ class Network(Online):
             name: A label for plots.
             **parameters: Attributes of this kind, such as `mean` or `tonic_volatility`.
         """
-        links = {
-            "value_children": value_children,
-            "value_parents": value_parents,
-            "volatility_children": volatility_children,
-            "volatility_parents": volatility_parents,
-        }
-        own = dictionary("node_parameters", node_parameters)
+        links = value_children, value_parents, volatility_children, volatility_parents
+        own = {} if node_parameters is None else dictionary("node_parameters", node_parameters)
         if name is not None:
             own["name"] = name
         with self._editor() as editor:
@@ -287,12 +283,7 @@ class Network(Online):
 
     def settings(self) -> Settings:
         """The options that shape the equations, as they are now."""
-        now = (
-            self.volatility_updates,
-            self.mean_field_updates,
-            self.max_posterior_precision,
-            self.dtype,
-        )
+        now = _settings_of(self)
         if not all(map(operator.is_, now, self._settings)):
             self._settings = Settings(*now).checked()
         return self._settings

@@ -110,7 +110,7 @@ class Snapshot:
 
     def parameters(self) -> Array:
         """The slots as the parameters of one job."""
-        return namespace(self.values if self.traced else None).array([self.values])
+        return (namespace(self.values) if self.traced else np).array([self.values])
 
     def nested(self, shape: tuple[int, ...] = (), changed: Changed = Changed()) -> Attributes:  # noqa: B008
         """Attributes with the leading axes `shape`. Slots not `changed` are broadcast."""
