@@ -63,7 +63,7 @@ class Script:
     def curved_coupling(self) -> Job:
         network = self._empty().add_nodes(precision=4.0).add_nodes(value_children=0)
         network.add_nodes(value_children=1, coupling_fn=(import_module("jax.numpy").tanh,))
-        return self._filtering(network, "expected_mean", self._rng.normal(size=self._size))
+        return self._filtering(network, "expected_mean", np.sin(np.arange(self._size) / 30))
 
     def normal_filter(self) -> Job:
         return self._family(self._rng.normal(size=self._size))
