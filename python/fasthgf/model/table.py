@@ -7,7 +7,7 @@ import numpy as np
 from fasthgf.model.kinds import BINARY, CATEGORICAL, CLUSTERING, CONSTANT, CONTINUOUS, EXPONENTIAL
 from fasthgf.model.layout import Layout
 from fasthgf.model.regressors import of_trajectories
-from fasthgf.model.surprise import node_surprise
+from fasthgf.model.surprise import counted, node_surprise
 from fasthgf.typing import Attributes, Filtered, recorded
 
 if TYPE_CHECKING:
@@ -63,7 +63,8 @@ def _of_other_kinds(layout: Layout, trajectories: Attributes) -> tuple[dict[str,
         if node in nodes and not group and slots.start in written:
             beliefs.update(_by_element(name, trajectories[node][key]))
     found = of_trajectories(layout, trajectories)
-    names = (f"x_{node}_surprise" for node in sorted(nodes))
     return beliefs, {
-        name: np.nan_to_num(found[name], posinf=np.inf) for name in names if name in found
+        name: counted(found[name], trajectories[node]["observed"] != 0)
+        for node in sorted(nodes)
+        if (name := f"x_{node}_surprise") in found
     }
