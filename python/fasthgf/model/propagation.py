@@ -65,10 +65,11 @@ class Propagation:
         values, observed, time_step, _ = inputs
         steps.require_entry_per_input(self.input_idxs, values, observed)
         values, observed = _row("values", values), _row("observed", observed)
-        time_step, stream = np.ravel(time_step), Stream(start)
-        usual = self.input_idxs == start.layout.inputs and len(time_step) == 1
-        if usual and stream.stepper.advance(values[0], time_step[0], observed[0]) is not None:
-            return stream.last_attributes
+        time_step = np.ravel(time_step)
+        if self.input_idxs == start.layout.inputs and len(time_step) == 1:
+            stream = Stream(start)
+            if stream.stepper.advance(values[0], time_step[0], observed[0]) is not None:
+                return stream.last_attributes
         trials = read_trials(
             start.layout,
             values,
